@@ -1,0 +1,31 @@
+BIN := .venv/bin
+
+.PHONY: help demo test lint install pins
+
+help: ## List these targets
+	@sed -n 's/:.*## /\t/p' Makefile | grep '^[a-z]'
+
+demo: install ## Record an episode and roll out the bundled policy, in simulation
+	$(BIN)/aloha-act demo
+
+test: lint ## Lint, then run the tests
+	$(BIN)/pytest
+
+lint: install ## Check style, types and the import rules
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: ## Set up .venv and headless OpenGL; PYTHON=python3.12 picks the interpreter
+	@scripts/install.sh
+
+# Existing pins stay where they can. To move one: make pins UV_ARGS="--upgrade-package torch".
+# ros.txt holds only what the `ros` extra adds to python.txt.
+COMPILE = uv pip compile setup.py --quiet --universal --python-version 3.10 --no-annotate \
+	--custom-compile-command "make pins" $(UV_ARGS)
+
+pins: ## Regenerate requirements/ from setup.py; needs uv
+	$(COMPILE) --extra sim --extra test --extra lint -o requirements/python.txt
+	$(COMPILE) --extra ros --generate-hashes -c requirements/python.txt -o requirements/ros.txt \
+		$$(sed -n 's/^\([^=]*\)==.*/--no-emit-package=\1/p' requirements/python.txt)
