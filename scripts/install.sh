@@ -26,13 +26,15 @@ has_opengl() {
     has_library libEGL_mesa.so && [[ -n $(find /usr/lib* -maxdepth 3 -name swrast_dri.so 2>/dev/null) ]]
 }
 
-install_opengl() {
-    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+# apt_install REASON PACKAGE...
+apt_install() {
+    local reason=$1 as_root=(env DEBIAN_FRONTEND=noninteractive)
+    shift
     ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
     has_command apt-get && has_command "${as_root[0]}" || return
-    say "The simulator needs headless OpenGL. Installing as root: ${OPENGL_PACKAGES[*]}"
+    say "$reason Installing as root: $*"
     "${as_root[@]}" apt-get update || true # One unreachable source need not stop the install.
-    "${as_root[@]}" apt-get install --yes --no-install-recommends "${OPENGL_PACKAGES[@]}"
+    "${as_root[@]}" apt-get install --yes --no-install-recommends "$@"
 }
 
 create_venv() {
@@ -40,8 +42,12 @@ create_venv() {
     has_command "$python" || fail "$python was not found; Python 3.10 to 3.13 is needed. $choose"
     "$python" -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 14))' ||
         fail "$python is $("$python" -V 2>&1), but 3.10 to 3.13 is needed. $choose"
-    "$python" -c 'import ensurepip, venv' 2>/dev/null ||
-        fail "$python cannot make virtual environments. Run 'sudo apt-get install python3-venv'."
+    if ! "$python" -c 'import ensurepip, venv' 2>/dev/null; then
+        local package problem="$python cannot make virtual environments."
+        package=$("$python" -c 'import sys; print(f"python3.{sys.version_info.minor}-venv")')
+        apt_install "$problem" "$package" ||
+            fail "$problem On Debian and Ubuntu: sudo apt-get install $package"
+    fi
     say "Creating .venv with $("$python" -V)"
     "$python" -m venv "${venv_options[@]}" .venv
 }
@@ -66,7 +72,7 @@ grep -qx "include-system-site-packages = $system_ros" .venv/pyvenv.cfg ||
         "Use a shell like that one, or run 'rm -rf .venv' to start again."
 
 # OpenGL comes first, so that sudo asks for a password before the long download.
-has_opengl || install_opengl || true
+has_opengl || apt_install "The simulator needs headless OpenGL." "${OPENGL_PACKAGES[@]}" || true
 sha256sum --check --status $STAMP 2>/dev/null || install_packages
 has_opengl || say "The simulator cannot render until EGL and Mesa are installed." \
     "On Debian and Ubuntu: sudo apt-get install ${OPENGL_PACKAGES[*]}"
