@@ -1,0 +1,1 @@
+"""Episodes on disk: the ALOHA HDF5 layout, its JPEG frames, and videos of them."""

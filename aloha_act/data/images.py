@@ -1,0 +1,52 @@
+"""JPEG and resizing. Every image array in the project is RGB uint8, shape (H, W, 3).
+
+Two conventions exist. A camera topic carries a true-colour JPEG. An ALOHA episode stores a JPEG
+with red and blue swapped, because the original recorders hand RGB to OpenCV, which expects BGR.
+"""
+
+import cv2
+import numpy as np
+
+Size = tuple[int, int]  # height, width
+
+QUALITY = 80
+_SHRINK_WHILE_DECODING = {
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+    1: cv2.IMREAD_COLOR,
+}
+
+
+def encode(image: np.ndarray, *, swapped: bool = False) -> bytes:
+    pixels = image if swapped else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[1].tobytes()
+
+
+def decode(jpeg: bytes, size: Size | None = None, *, swapped: bool = False) -> np.ndarray:
+    """The image at `size`, or at its own size. Raises ValueError if the bytes are no image."""
+    buffer = np.frombuffer(jpeg, np.uint8)
+    flag = _SHRINK_WHILE_DECODING[_shrink_factor(jpeg, size) if size else 1]
+    pixels = cv2.imdecode(buffer, flag) if buffer.size else None
+    if pixels is None:
+        raise ValueError("it is not a readable JPEG")
+    image = pixels if swapped else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    return resize(image, size) if size else image
+
+
+def resize(image: np.ndarray, size: Size) -> np.ndarray:
+    if image.shape[:2] == size:
+        return image
+    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
+
+
+def _shrink_factor(jpeg: bytes, size: Size) -> int:
+    """How much the decoder can shrink this JPEG and still give at least `size` pixels."""
+    at = 2
+    while at + 9 <= len(jpeg) and jpeg[at] == 0xFF:
+        if jpeg[at + 1] in (0xC0, 0xC1, 0xC2):  # start of frame: precision, height, width
+            height, width = (int.from_bytes(jpeg[i : i + 2], "big") for i in (at + 5, at + 7))
+            room = max(1, min(height // size[0], width // size[1]))
+            return next(factor for factor in _SHRINK_WHILE_DECODING if factor <= room)
+        at += 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")
+    return 1
