@@ -1,0 +1,1 @@
+"""The ACT network, its checkpoints, and running one."""

@@ -1,0 +1,59 @@
+"""Running a checkpoint: an observation in, a chunk of actions out, all in robot units."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from aloha_act.data.images import resize
+from aloha_act.errors import AlohaError, unknown
+from aloha_act.policy.manifest import Checkpoint, find_checkpoint
+from aloha_act.policy.weights import load_network
+
+RUNTIMES = ("auto", "reference")
+
+
+class Policy:
+    def __init__(self, checkpoint: Checkpoint, runtime: str = "auto") -> None:
+        if runtime not in RUNTIMES:
+            raise unknown("runtime", runtime, RUNTIMES)
+        self.manifest = checkpoint.manifest
+        self.cameras = list(self.manifest.cameras)
+        self._network = load_network(checkpoint)
+
+    def predict(self, qpos: ArrayLike, images: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Joint positions (J,) and RGB uint8 images of any size -> the next K targets, (K, J)."""
+        state, pixels = self._state(qpos), np.stack([self._image(images, c) for c in self.cameras])
+        with torch.inference_mode():
+            chunk = self._network(torch.from_numpy(state)[None], torch.from_numpy(pixels)[None])
+        return chunk[0].numpy()
+
+    def reset(self) -> None:
+        """Start a new episode. ACT keeps no history, so it has nothing to forget."""
+
+    def _state(self, qpos: ArrayLike) -> np.ndarray:
+        state, joints = np.array(qpos, np.float32), len(self.manifest.joint_names)
+        if state.shape != (joints,):
+            raise AlohaError(f"qpos has shape {state.shape}. Give {joints} joint positions.")
+        if not np.isfinite(state).all():
+            raise AlohaError(f"qpos is not finite: {state}. Check where it was read.")
+        return state
+
+    def _image(self, images: Mapping[str, np.ndarray], camera: str) -> np.ndarray:
+        if camera not in images:
+            given = ", ".join(images) or "none"
+            raise AlohaError(f"No image from camera {camera!r} (got {given}). Add it to `images`.")
+        image = np.asarray(images[camera])
+        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+            raise AlohaError(
+                f"The image from {camera!r} is {image.dtype} {image.shape}. "
+                "Give RGB uint8 of shape (height, width, 3)."
+            )
+        return resize(image, self.manifest.image_size)
+
+
+def load_policy(checkpoint: str | Path, runtime: str = "auto") -> Policy:
+    """Load a checkpoint folder, or a bundled policy such as "transfer_cube"."""
+    return Policy(find_checkpoint(checkpoint), runtime)

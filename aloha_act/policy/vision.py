@@ -1,0 +1,68 @@
+"""Backbones: each turns normalised images (N, 3, H, W) into tokens (N, tokens, width).
+
+Each also has `positions`, shape (tokens, width). Images are always the size given at construction.
+"""
+
+import math
+from collections import OrderedDict
+
+import torch
+from torch import Tensor, nn
+
+from aloha_act.data.images import Size
+from aloha_act.policy.transformer import grid_sinusoids
+
+
+class ResNet18(nn.Module):
+    """The paper's backbone: a token for each 32 by 32 pixels, with batch norm frozen."""
+
+    positions: Tensor
+
+    def __init__(self, width: int, image_size: Size) -> None:
+        super().__init__()
+        # torchvision takes seconds to import, and compact policies do not need it.
+        from torchvision.models import resnet18
+        from torchvision.ops import FrozenBatchNorm2d
+
+        *convolutional, _pool, _classifier = resnet18(norm_layer=FrozenBatchNorm2d).named_children()
+        self.body = nn.Sequential(OrderedDict(convolutional))
+        self.project = nn.Conv2d(512, width, 1)
+        rows, columns = (math.ceil(pixels / 32) for pixels in image_size)
+        self.register_buffer("positions", grid_sinusoids(rows, columns, width), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.project(self.body(images)).flatten(2).transpose(1, 2)
+
+
+class Keypoints(nn.Module):
+    """A few convolutions, then where each channel responds most (a spatial softmax).
+
+    Coordinates are a far smaller thing to learn from than a feature map, so 50 demonstrations
+    and a CPU are enough. Each camera has its own projection and yields one token.
+    """
+
+    COUNT = 32
+    positions: Tensor
+    grid: Tensor
+
+    def __init__(self, width: int, image_size: Size, cameras: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            nn.Conv2d(3, 16, 5, stride=2, padding=2),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(16, 32, 3, stride=2, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(32, self.COUNT, 3, padding=1),
+        )
+        self.project = nn.ModuleList(nn.Linear(2 * self.COUNT, width) for _ in range(cameras))
+        axes = (torch.linspace(-1, 1, math.ceil(pixels / 4)) for pixels in image_size)
+        self.register_buffer("grid", torch.cartesian_prod(*axes), persistent=False)
+        self.register_buffer("positions", torch.zeros(1, width), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        heat = self.body(images).flatten(2)
+        with torch.autocast(images.device.type, enabled=False):  # bfloat16 would blur the position
+            points = heat.to(self.grid.dtype).softmax(dim=-1) @ self.grid
+        by_camera = points.flatten(1).unflatten(0, (-1, len(self.project)))
+        tokens = [project(by_camera[:, i]) for i, project in enumerate(self.project)]
+        return torch.stack(tokens, dim=1).flatten(0, 1)[:, None]

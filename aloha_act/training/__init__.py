@@ -1,0 +1,1 @@
+"""Training ACT on a folder of episodes."""

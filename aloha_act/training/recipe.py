@@ -1,0 +1,47 @@
+"""A recipe is every choice that a training run makes. A preset is a recipe in a file."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from aloha_act.errors import AlohaError
+from aloha_act.files import Settings, find_config, read_yaml, validate
+from aloha_act.policy.config import ActConfig
+from aloha_act.policy.manifest import MANIFEST, Pixels, read_manifest
+
+
+class Recipe(Settings):
+    """The defaults are the paper's."""
+
+    network: ActConfig = ActConfig()
+    pretrained: bool = True  # start a ResNet-18 backbone from ImageNet weights
+    cameras: tuple[str, ...] | None = Field(None, min_length=1)  # default: all in the episodes
+    image_size: tuple[Pixels, Pixels] | None = None  # default: as recorded
+    steps: PositiveInt = 10_000
+    batch_size: int = Field(8, ge=1, le=4096)
+    learning_rate: PositiveFloat = 1e-5
+    schedule: Literal["constant", "one_cycle"] = "constant"
+    weight_decay: NonNegativeFloat = 1e-4
+    max_gradient_norm: PositiveFloat | None = None
+    kl_weight: NonNegativeFloat = 10.0
+    # In standard deviations. Without it a policy can follow its own joints and ignore the cameras.
+    state_noise: NonNegativeFloat = 0.0
+    validation_share: float = Field(0.2, gt=0, lt=1)  # of the episodes
+    seed: int = Field(0, ge=0, lt=2**32)
+
+
+def load_recipe(preset: str | Path, **changes: object) -> Recipe:
+    """A preset by name or path, or the recipe in a manifest.json, with `changes` that are not None.
+
+    A change may name a field of the recipe or of its network.
+    """
+    path = find_config("preset", preset)
+    values = read_manifest(path).origin.get("recipe") if path.name == MANIFEST else read_yaml(path)
+    if values is None:
+        raise AlohaError(f"{path} holds no recipe. Use the preset `compact` or `paper`.")
+    values = validate(Recipe, values, path).model_dump()
+    for name, value in changes.items():
+        if value is not None:
+            (values["network"] if name in ActConfig.model_fields else values)[name] = value
+    return validate(Recipe, values, "The command")
