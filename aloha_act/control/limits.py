@@ -1,0 +1,26 @@
+"""Position and speed limits."""
+
+import numpy as np
+
+from aloha_act.robot.description import Robot
+
+
+class Limiter:
+    """A joint target that moves only within the robot's limits."""
+
+    def __init__(self, robot: Robot, start: np.ndarray) -> None:
+        self.target = np.array(start, np.float64)
+        self._low, self._high = robot.limit("min"), robot.limit("max")
+        self._speed, self._period_s = robot.limit("max_speed"), robot.period_s
+        self._moved_at = -np.inf
+
+    def move(self, proposed: np.ndarray, now: float) -> np.ndarray:
+        """Go as far towards `proposed`, finite and of shape (J,), as the limits allow by `now`."""
+        # Waiting earns no extra distance, and neither does being asked twice in a tick.
+        reach = self._speed * min(max(now - self._moved_at, 0.0), self._period_s)
+        # A joint that starts out of range may stay there or come back, but is never pulled back.
+        low, high = np.minimum(self._low, self.target), np.maximum(self._high, self.target)
+        target = proposed.clip(low, high).clip(self.target - reach, self.target + reach)
+        if (target != self.target).any():
+            self.target, self._moved_at = target, now
+        return self.target

@@ -1,0 +1,35 @@
+"""When the policy looks, and in simulation when its answer arrives."""
+
+from collections import deque
+from typing import Generic, TypeVar
+
+from aloha_act.control.settings import SAME_TIME_S, ControlSettings
+
+T = TypeVar("T")
+
+
+class PolicySchedule(Generic[T]):
+    """Simulated time stands still during inference, so its delay is a setting, applied here."""
+
+    def __init__(self, settings: ControlSettings) -> None:
+        self._period_s, self._delay_s = 1 / settings.policy_rate_hz, settings.inference_delay_s
+        self._looked_at: float | None = None
+        self._under_way: deque[tuple[float, T]] = deque()
+
+    def is_due(self, stamp: float) -> bool:
+        """Whether to predict from the observation at `stamp`."""
+        if self._looked_at is None:
+            return True
+        return not 0 <= stamp - self._looked_at < self._period_s - SAME_TIME_S
+
+    def predicted(self, stamp: float) -> None:
+        self._looked_at = stamp
+
+    def delay(self, stamp: float, chunk: T) -> None:
+        self._under_way.append((stamp + self._delay_s, chunk))
+
+    def arrivals(self, now: float) -> list[T]:
+        arrived = []
+        while self._under_way and self._under_way[0][0] <= now + SAME_TIME_S:
+            arrived.append(self._under_way.popleft()[1])
+        return arrived

@@ -1,0 +1,1 @@
+"""Closed loops in simulation, without ROS: collecting demonstrations and scoring policies."""

@@ -1,0 +1,75 @@
+"""Running one job per seed on all cores, with results in the order of the seeds."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from multiprocessing.connection import wait
+from typing import Any, TypeVar
+
+from aloha_act.errors import AlohaError
+
+T = TypeVar("T")
+
+_make_job: Callable[[], Callable[[int], Any]]
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_seeds(
+    make_job: Callable[[], Callable[[int], T]], seeds: Iterable[int], workers: int
+) -> Generator[T, None, None]:
+    """Each worker calls `make_job` once, then calls what that returned with each of its seeds."""
+    # An OpenGL context does not survive a fork.
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(make_job,))
+    pending: deque[Future[T]] = deque()
+    try:
+        for seed in seeds:
+            pending.append(pool.submit(_run, seed))
+            if len(pending) >= 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenProcessPool as error:
+        raise AlohaError(
+            "A worker process died, perhaps for lack of memory. Try fewer with --workers."
+        ) from error
+    finally:
+        if pending:  # Nobody will read these results, so do not wait for them.
+            for process in pool._processes.values():  # `terminate_workers` needs Python 3.14.
+                process.terminate()
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(make_job: Callable[[], Callable[[int], Any]]) -> None:
+    global _make_job
+    _make_job = make_job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
+    # One thread each: the workers fill the cores, and results must not depend on their number.
+    os.environ.update(LP_NUM_THREADS="0", OMP_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    wait([parent.sentinel])
+    os._exit(1)
+
+
+@cache
+def _job() -> Callable[[int], Any]:
+    """Made on first use, not at the start, so that an error reaches the parent with its text."""
+    return _make_job()
+
+
+def _run(seed: int) -> Any:
+    return _job()(seed)

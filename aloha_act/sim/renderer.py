@@ -1,0 +1,43 @@
+"""What the simulated cameras see."""
+
+import weakref
+
+import mujoco
+import numpy as np
+
+from aloha_act.errors import AlohaError, unknown
+from aloha_act.robot.description import Robot
+from aloha_act.robot.task import SceneName
+from aloha_act.sim.model import load_model
+from aloha_act.sim.opengl import INSTALL_HINT
+
+
+class Renderer:
+    """One camera. It draws any snapshot of a `World`, in this process or in another."""
+
+    def __init__(self, robot: Robot, scene: SceneName, camera: str) -> None:
+        model = load_model(scene, robot)
+        names = [model.camera(i).name for i in range(model.ncam)]
+        if camera not in names:
+            raise unknown("simulated camera", camera, names)
+        size = robot.cameras[camera]
+        model.vis.global_.offheight, model.vis.global_.offwidth = size.height, size.width
+        # Without a GPU, the scene's 4096-pixel shadow map and multisampling take most of a
+        # frame's time. Shadows stay, so that a policy also works on gym-aloha's own images.
+        model.vis.quality.shadowsize, model.vis.quality.offsamples = 1024, 0
+        self._model, self._data, self._camera = model, mujoco.MjData(model), camera
+        try:
+            self._renderer = mujoco.Renderer(model, size.height, size.width)
+        except Exception as error:  # Each backend fails with errors of its own.
+            raise AlohaError(f"The simulator cannot render ({error}). {INSTALL_HINT}") from error
+        # Left to the interpreter's exit, the context would be freed after its display.
+        weakref.finalize(self, self._renderer.close)
+
+    def render(self, snapshot: np.ndarray) -> np.ndarray:
+        """RGB uint8, shape (H, W, 3)."""
+        self._data.qpos[:] = snapshot
+        mujoco.mj_kinematics(self._model, self._data)
+        mujoco.mj_comPos(self._model, self._data)
+        mujoco.mj_camlight(self._model, self._data)
+        self._renderer.update_scene(self._data, self._camera)
+        return self._renderer.render()

@@ -1,0 +1,70 @@
+"""The physics of one task: two followers, a table and the objects on it."""
+
+import mujoco
+import numpy as np
+
+from aloha_act.robot.description import Robot
+from aloha_act.robot.task import SceneName, Task
+from aloha_act.sim.model import (
+    ARM_COORDINATES,
+    load_model,
+    to_coordinates,
+    to_positions,
+    to_velocities,
+)
+from aloha_act.sim.stages import STAGE_RULES, Score
+
+MAX_SEED = 2**32 - 1
+
+# The paper's ranges, as lowest and highest (x, y, z) in metres. Objects drop from 5 cm.
+OBJECT_RANGES = {
+    "transfer_cube": [((0.0, 0.4, 0.05), (0.2, 0.6, 0.05))],
+    "insertion": [((0.1, 0.4, 0.05), (0.2, 0.6, 0.05)), ((-0.2, 0.4, 0.05), (-0.1, 0.6, 0.05))],
+}
+
+
+def object_positions(scene: SceneName, seed: int) -> np.ndarray:
+    """Shape (objects, 3): the cube, or the peg then the socket. The same as gym-aloha's."""
+    generator = np.random.RandomState(seed)
+    return np.array([generator.uniform(low, high) for low, high in OBJECT_RANGES[scene]])
+
+
+class World:
+    def __init__(self, robot: Robot, task: Task) -> None:
+        self.robot, self.task = robot, task
+        self.model = load_model(task.scene, robot)
+        self._substeps = max(1, round(robot.period_s / self.model.opt.timestep))
+        self.model.opt.timestep = robot.period_s / self._substeps
+        self._data = mujoco.MjData(self.model)
+        self._geoms = [self.model.geom(i).name for i in range(self.model.ngeom)]
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        mujoco.mj_resetData(self.model, self._data)
+        start = to_coordinates(np.tile(self.task.start_pose, 2))
+        self._data.qpos[:ARM_COORDINATES] = self._data.ctrl[:] = start
+        objects = self._data.qpos[ARM_COORDINATES:].reshape(-1, 7)
+        objects[:, :3] = object_positions(self.task.scene, seed)
+        self.seed, self.score = seed, Score()
+
+    def step(self, targets: np.ndarray) -> None:
+        """Drive the servos towards `targets` (14,) for one tick."""
+        self._data.ctrl[:] = to_coordinates(targets)
+        mujoco.mj_step(self.model, self._data, self._substeps)
+        mujoco.mj_step1(self.model, self._data)  # brings the contacts up to date
+        contacts = {(self._geoms[a], self._geoms[b]) for a, b in self._data.contact.geom.tolist()}
+        self.score.add(STAGE_RULES[self.task.scene](contacts))
+
+    @property
+    def positions(self) -> np.ndarray:
+        """The followers' joints, shape (14,)."""
+        return to_positions(self._data.qpos)
+
+    @property
+    def velocities(self) -> np.ndarray:
+        return to_velocities(self._data.qvel)
+
+    @property
+    def snapshot(self) -> np.ndarray:
+        """Where everything is: all that a `Renderer` needs."""
+        return self._data.qpos.copy()
