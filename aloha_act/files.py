@@ -57,6 +57,8 @@ class _StrictLoader(yaml.SafeLoader):
 
 
 def read_yaml(path: Path) -> Any:
+    if not path.is_file():
+        raise AlohaError(f"There is no file {path}. Give the path of a YAML file.")
     if path.stat().st_size > MAX_SETTINGS_BYTES:
         raise AlohaError(f"{path} is over 1 MiB, too large for a settings file. Check the path.")
     try:

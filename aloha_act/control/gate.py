@@ -4,8 +4,6 @@ Each `on_...` method takes one input. Those that return joint targets, shape (J,
 sent at once, with `token`.
 """
 
-from collections import Counter
-
 import numpy as np
 
 from aloha_act.control.admission import malformed, untimely
@@ -23,7 +21,7 @@ class Gate:
         self.mode = Mode.HOLDING
         self.fault: str | None = None
         self.token: str | None = None
-        self.refused_chunks: Counter[str] = Counter()  # by the first words of the reason
+        self.proposed: np.ndarray | None = None  # the latest targets, before the limits
         self._robot, self._settings = robot, settings
         self._ensemble = Ensemble(settings, robot.period_s)
         self._limiter: Limiter | None = None  # until the controller is heard
@@ -35,7 +33,8 @@ class Gate:
 
     def start(self, mode: Mode, now: float) -> None:
         """Give authority to the leaders or the policy. Raises RefusedError."""
-        self._require_no_fault()
+        if self.fault:
+            raise RefusedError(f"there is a fault ({self.fault}); call `reset` first")
         if mode is self.mode:
             return
         if silent := self._silent_input(mode, now):
@@ -82,7 +81,7 @@ class Gate:
     def on_chunk(self, chunk: Chunk, now: float) -> str | None:
         """Admit a chunk, or return why not."""
         if self.mode is not Mode.POLICY:
-            return self.refuse_chunk(f"no authority: the mode is {self.mode.value}")
+            return f"no authority: the mode is {self.mode.value}"
         reason = malformed(chunk, len(self._leaders)) or untimely(
             chunk,
             now,
@@ -90,14 +89,9 @@ class Gate:
             started=self._started,
             newest=self._newest_chunk,
         )
-        if reason:
-            return self.refuse_chunk(reason)
-        self._newest_chunk = chunk.stamp
-        self._ensemble.add(chunk)
-        return None
-
-    def refuse_chunk(self, reason: str) -> str:
-        self.refused_chunks[reason.partition(":")[0]] += 1
+        if reason is None:
+            self._newest_chunk = chunk.stamp
+            self._ensemble.add(chunk)
         return reason
 
     def on_tick(self, now: float) -> np.ndarray | None:
@@ -112,7 +106,7 @@ class Gate:
 
     def _send(self, proposed: np.ndarray, now: float) -> np.ndarray:
         assert self._limiter is not None
-        self._sent_at = now
+        self.proposed, self._sent_at = proposed, now
         return self._limiter.move(proposed, now)
 
     def _enter(self, mode: Mode) -> None:
@@ -130,10 +124,6 @@ class Gate:
             if abs(now - heard_at) > timeout_s and (name != "the leaders" or mode is Mode.TELEOP):
                 return name
         return None
-
-    def _require_no_fault(self) -> None:
-        if self.fault:
-            raise RefusedError(f"there is a fault ({self.fault}); call `reset` first")
 
     def _require_leaders_near(self) -> None:
         assert self._limiter is not None

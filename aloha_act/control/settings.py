@@ -1,11 +1,18 @@
 """The settings of the gate, the guard and the policy's schedule."""
 
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from aloha_act.files import Settings
+from aloha_act.errors import AlohaError
+from aloha_act.files import Settings, read_yaml, validate
+from aloha_act.robot.description import Robot
 
 # Two stamps of the same tick can differ by rounding: float seconds since 1970 resolve 0.2 µs.
 SAME_TIME_S = 1e-5
+MAX_NESTING = 6
 
 
 class ControlSettings(Settings):
@@ -27,3 +34,34 @@ class ControlSettings(Settings):
     max_image_age_s: PositiveFloat = 0.2
     # In simulation, a chunk arrives this long after its observation, and at least one tick after.
     inference_delay_s: NonNegativeFloat = 0.02
+
+
+def load_settings(params_file: Path | None, robot: Robot) -> ControlSettings:
+    """The defaults, changed by a ROS parameters file or by a plain YAML mapping."""
+    values: dict[str, Any] = {}
+    if params_file:
+        for name, value in _parameters(read_yaml(params_file) or {}, params_file):
+            if values.setdefault(name, value) != value:
+                raise AlohaError(
+                    f"{params_file} sets {name} to both {values[name]} and {value}. "
+                    "A setting holds for the whole graph: keep one of them."
+                )
+    values.pop("use_sim_time", None)  # The robot file decides that.
+    settings = validate(ControlSettings, values, str(params_file))
+    if settings.input_timeout_s < 2 * robot.period_s:
+        raise AlohaError(
+            f"input_timeout_s is {settings.input_timeout_s}, under two ticks at {robot.rate_hz} Hz. "
+            f"Set it to at least {2 * robot.period_s:g} in a parameters file."
+        )
+    return settings
+
+
+def _parameters(section: Any, path: Path, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """The values below any namespaces, node names and `ros__parameters` keys."""
+    if not isinstance(section, dict) or depth > MAX_NESTING:
+        raise AlohaError(f"{path} is not a parameters file. Write lines like `policy_rate_hz: 10`.")
+    for name, value in section.items():
+        if isinstance(value, dict):
+            yield from _parameters(value, path, depth + 1)
+        else:
+            yield name, value

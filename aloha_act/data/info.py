@@ -8,8 +8,9 @@ from aloha_act.files import Settings
 
 GROUP = "aloha_act"
 FORMAT_VERSION = 1
+SCRIPTED_OPERATOR = "scripted (simulated)"
 
-Outcome = Literal["success", "failure", "interrupted"]
+Outcome = Literal["success", "failure", "discarded", "interrupted"]
 
 
 class EpisodeInfo(Settings):

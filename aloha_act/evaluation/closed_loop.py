@@ -11,15 +11,11 @@ from typing import Any
 from aloha_act.control.chunk import Chunk
 from aloha_act.control.modes import Mode
 from aloha_act.control.schedule import PolicySchedule
-from aloha_act.control.settings import ControlSettings
 from aloha_act.data import images
+from aloha_act.evaluation.experiment import Experiment
 from aloha_act.evaluation.parallel import map_seeds
 from aloha_act.evaluation.rig import Rig
-from aloha_act.policy.binding import Binding
-from aloha_act.policy.manifest import Checkpoint
 from aloha_act.progress import progress
-from aloha_act.robot.description import Robot
-from aloha_act.robot.task import Task
 from aloha_act.sim.renderer import Renderer
 from aloha_act.sim.stages import SUCCESS
 from aloha_act.sim.world import World
@@ -33,16 +29,9 @@ class Trial:
     fault: str | None
 
 
-@dataclass(frozen=True)
-class Experiment:
-    robot: Robot
-    task: Task
-    checkpoint: Checkpoint
-    binding: Binding
-    settings: ControlSettings
-
-
-def evaluate(experiment: Experiment, seeds: Sequence[int], workers: int) -> dict[str, Any]:
+def evaluate(
+    experiment: Experiment, seeds: Sequence[int], workers: int | None = None
+) -> dict[str, Any]:
     """One episode per seed, as a report that is ready for JSON."""
     trials: list[Trial] = []
     with (

@@ -10,7 +10,7 @@ import numpy as np
 from aloha_act.control.modes import Mode
 from aloha_act.control.settings import ControlSettings
 from aloha_act.data import images
-from aloha_act.data.info import EpisodeInfo
+from aloha_act.data.info import SCRIPTED_OPERATOR, EpisodeInfo
 from aloha_act.data.writer import Recording, write_episode
 from aloha_act.errors import AlohaError
 from aloha_act.evaluation.parallel import map_seeds
@@ -19,7 +19,7 @@ from aloha_act.files import require_writable
 from aloha_act.progress import progress
 from aloha_act.robot.description import Robot
 from aloha_act.robot.task import Task
-from aloha_act.sim import operator
+from aloha_act.sim.operator import ScriptedOperator
 from aloha_act.sim.renderer import Renderer
 from aloha_act.sim.world import World
 
@@ -33,7 +33,7 @@ class Collection:
 
 
 def collect(
-    robot: Robot, task: Task, out: Path, episodes: int, first_seed: int, workers: int
+    robot: Robot, task: Task, out: Path, episodes: int, first_seed: int, workers: int | None = None
 ) -> Collection:
     """Save `episodes` successful demonstrations, trying seeds from `first_seed` upwards."""
     require_writable(out)
@@ -61,7 +61,7 @@ def collect(
 def demonstrate(world: World, seed: int) -> list[np.ndarray]:
     """Play one demonstration. Returns its times, snapshots, positions, velocities and actions."""
     rig = Rig(world, ControlSettings(), seed, Mode.TELEOP)
-    script = operator.ScriptedOperator(world.model, world.task, seed)
+    script = ScriptedOperator(world.model, world.task, seed)
     rows = []
     for _ in range(world.task.ticks(world.robot)):
         rig.listen(script.leaders(rig.now))
@@ -88,7 +88,7 @@ class _Demonstrator:
             joint_names=world.robot.joint_names,
             rate_hz=world.robot.rate_hz,
             task=world.task.name,
-            operator=operator.NAME,
+            operator=SCRIPTED_OPERATOR,
             outcome="success",
             seed=seed,
         )

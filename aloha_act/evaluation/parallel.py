@@ -24,9 +24,10 @@ def available_cores() -> int:
 
 
 def map_seeds(
-    make_job: Callable[[], Callable[[int], T]], seeds: Iterable[int], workers: int
+    make_job: Callable[[], Callable[[int], T]], seeds: Iterable[int], workers: int | None
 ) -> Generator[T, None, None]:
     """Each worker calls `make_job` once, then calls what that returned with each of its seeds."""
+    workers = workers or available_cores()
     # An OpenGL context does not survive a fork.
     context = multiprocessing.get_context("spawn")
     pool = ProcessPoolExecutor(workers, context, initializer=_start_worker, initargs=(make_job,))

@@ -44,3 +44,14 @@ def bind(manifest: Manifest, robot: Robot, renamed: Mapping[str, str]) -> Bindin
             f"{', '.join(robot.joint_names)}. Use a checkpoint that was trained for this robot."
         )
     return Binding(cameras, columns_of(manifest.joint_names, robot.joint_names))
+
+
+def parse_camera_map(text: str) -> dict[str, str]:
+    """Read what --cameras takes: "cam_high=top, cam_low=angle"."""
+    pairs = [[name.strip() for name in part.split("=")] for part in text.split(",") if part.strip()]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs) or len(dict(pairs)) < len(pairs):
+        raise AlohaError(
+            f"Cannot read the camera map {text!r}. Give each camera once, the checkpoint's name "
+            "and then the robot's, as in cam_high=top,cam_low=angle."
+        )
+    return dict(pairs)

@@ -11,6 +11,7 @@ from aloha_act.robot.description import Name, Robot
 from aloha_act.robot.joints import ARM_JOINTS
 
 SceneName = Literal["transfer_cube", "insertion"]
+DEFAULT_TASK = "transfer_cube"
 
 
 class Task(Settings):

@@ -10,7 +10,6 @@ from aloha_act.sim.ik import InverseKinematics
 from aloha_act.sim.model import ARMS
 from aloha_act.sim.world import object_positions
 
-NAME = "scripted (simulated)"
 OPEN, CLOSED = 1.0, 0.0
 DOWN = np.radians(60)
 QUARTER_TURN = np.pi / 2

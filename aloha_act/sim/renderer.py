@@ -1,6 +1,6 @@
 """What the simulated cameras see."""
 
-import weakref
+import atexit
 
 import mujoco
 import numpy as np
@@ -30,8 +30,8 @@ class Renderer:
             self._renderer = mujoco.Renderer(model, size.height, size.width)
         except Exception as error:  # Each backend fails with errors of its own.
             raise AlohaError(f"The simulator cannot render ({error}). {INSTALL_HINT}") from error
-        # Left to the interpreter's exit, the context would be freed after its display.
-        weakref.finalize(self, self._renderer.close)
+        # Registered last, so it runs first: MuJoCo closes the display at exit too.
+        atexit.register(self._renderer.close)
 
     def render(self, snapshot: np.ndarray) -> np.ndarray:
         """RGB uint8, shape (H, W, 3)."""

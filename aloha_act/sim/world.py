@@ -14,8 +14,6 @@ from aloha_act.sim.model import (
 )
 from aloha_act.sim.stages import STAGE_RULES, Score
 
-MAX_SEED = 2**32 - 1
-
 # The paper's ranges, as lowest and highest (x, y, z) in metres. Objects drop from 5 cm.
 OBJECT_RANGES = {
     "transfer_cube": [((0.0, 0.4, 0.05), (0.2, 0.6, 0.05))],
@@ -25,7 +23,7 @@ OBJECT_RANGES = {
 
 def object_positions(scene: SceneName, seed: int) -> np.ndarray:
     """Shape (objects, 3): the cube, or the peg then the socket. The same as gym-aloha's."""
-    generator = np.random.RandomState(seed)
+    generator = np.random.RandomState(seed % 2**32)
     return np.array([generator.uniform(low, high) for low, high in OBJECT_RANGES[scene]])
 
 

@@ -1,0 +1,98 @@
+"""The commands that make checkpoints."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from aloha_act.cli import options
+from aloha_act.cli.options import command, report
+from aloha_act.errors import AlohaError, unknown
+
+Out = Annotated[Path, Option(help="The checkpoint folder to create.")]
+
+
+def train(
+    data: Annotated[Path, Argument(help="A folder of episode_N.hdf5 files.")],
+    out: Out,
+    policy: Annotated[str, Option(help="The kind of policy.")] = "act",
+    preset: Annotated[
+        str, Option(help="compact, paper, a preset file, or a manifest.json to repeat its run.")
+    ] = "compact",
+    steps: Annotated[int | None, Option(help="Default: the preset's.")] = None,
+    batch_size: Annotated[int | None, Option(help="Default: the preset's.")] = None,
+    decoder_layers: Annotated[int | None, Option(help="Default: the preset's.")] = None,
+    cameras: Annotated[str | None, Option(help="Such as top,angle. Default: all recorded.")] = None,
+    seed: Annotated[int | None, Option(help="For the split, the weights and the batches.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train ACT on a folder of demonstrations.
+
+    Example: aloha-act train runs/cube-data --out runs/cube --preset compact
+    """
+    from aloha_act.files import require_unused
+    from aloha_act.training.recipe import load_recipe
+
+    if policy != "act":
+        raise unknown("policy", policy, ["act"])
+    recipe = load_recipe(
+        preset,
+        steps=steps,
+        batch_size=batch_size,
+        decoder_layers=decoder_layers,
+        cameras=_names(cameras),
+        seed=seed,
+    )
+    require_unused(out)
+    from aloha_act.training.run import train  # Mistakes above are reported before torch loads.
+
+    result = train(data, out, recipe, [command(*sys.argv[1:])])
+    report(
+        as_json,
+        {"checkpoint": out, **vars(result)},
+        f"Trained on {result.training_episodes} episodes, validated on "
+        f"{result.validation_episodes}, and left out {result.left_out_episodes} that are not "
+        "successful demonstrations.",
+        f"Best validation L1: {result.best_validation_l1:.4f}, at step {result.best_step} of "
+        f"{result.steps}. Saved {out}.",
+        f"Next: {command('eval', out)}",
+    )
+
+
+def import_(
+    source: Annotated[Path, Argument(metavar="SRC", help="The other tool's checkpoint folder.")],
+    out: Out,
+    cameras: Annotated[str | None, Option(help="Its cameras, such as cam_high,cam_low.")] = None,
+    image_size: Annotated[str | None, Option(help="HEIGHTxWIDTH, such as 480x640.")] = None,
+    rate_hz: Annotated[float | None, Option(help="The rate of its training data.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Convert a checkpoint of the original ACT or of LeRobot.
+
+    Example: aloha-act import ckpts/cube --out runs/cube --cameras top --image-size 480x640
+    """
+    size = _size(image_size) if image_size else None
+    from aloha_act.policy.importers import import_checkpoint
+
+    manifest = import_checkpoint(source, out, _names(cameras), size, rate_hz)
+    height, width = manifest.image_size
+    shown = {"cameras", "image_size", "joint_names", "rate_hz", "network"}
+    report(
+        as_json,
+        {"checkpoint": out, **manifest.model_dump(include=shown)},
+        f"Saved {out}: {len(manifest.joint_names)} joints at {manifest.rate_hz:g} Hz, cameras "
+        f"{', '.join(manifest.cameras)} at {height}x{width}.",
+        f"Next: {command('eval', out)}",
+    )
+
+
+def _names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _size(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"\s*(\d+)\s*[xX\u00d7]\s*(\d+)\s*", text)):
+        raise AlohaError(f"--image-size is {text!r}. Give HEIGHTxWIDTH, such as 480x640.")
+    return int(match[1]), int(match[2])

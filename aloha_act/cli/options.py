@@ -1,0 +1,37 @@
+"""The options that several commands share, and how they report."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Checkpoint = Annotated[
+    str | None,
+    Argument(metavar="[CKPT]", help="A checkpoint folder. Default: the task's bundled policy."),
+]
+Robot = Annotated[str, Option(help="sim, or the path of a robot file.")]
+Task = Annotated[
+    str | None,
+    Option(
+        help="transfer_cube, insertion, or the path of a task file. "
+        "Default: the checkpoint's task, or else transfer_cube."
+    ),
+]
+Seed = Annotated[int | None, Option(min=0, help="Of the first scene; the next ones count up.")]
+CameraMap = Annotated[
+    str, Option(help="The checkpoint's camera names mapped to the robot's, as in cam_high=top.")
+]
+ParamsFile = Annotated[Path | None, Option(help="A YAML file of control settings.")]
+Workers = Annotated[int | None, Option(min=1, help="Processes to use. Default: one per core.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
+
+
+def report(as_json: bool, values: dict[str, Any], *lines: str) -> None:
+    print(json.dumps(values, default=str) if as_json else "\n".join(lines))
+
+
+def command(*words: object) -> str:
+    """An `aloha-act` command line that can be pasted into a shell."""
+    return shlex.join(["aloha-act", *map(str, words)])

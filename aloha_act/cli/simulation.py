@@ -1,0 +1,81 @@
+"""The commands that simulate without ROS."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from aloha_act.cli import options
+from aloha_act.cli.options import command, report
+
+Episodes = Annotated[int, Option(min=1, max=100_000, help="How many.")]
+
+
+def collect(
+    out: Annotated[Path, Option(help="The folder to add the episodes to.")],
+    task: options.Task = None,
+    episodes: Episodes = 50,
+    seed: options.Seed = None,
+    robot: options.Robot = "sim",
+    workers: options.Workers = None,
+    as_json: options.Json = False,
+) -> None:
+    """Collect demonstrations from the scripted operator, in simulation.
+
+    Example: aloha-act collect --task transfer_cube --episodes 50 --out runs/cube-data
+    """
+    from aloha_act.evaluation.collect import collect
+    from aloha_act.evaluation.seeds import next_demonstration_seed
+    from aloha_act.robot.description import load_robot
+    from aloha_act.robot.task import DEFAULT_TASK, load_task
+
+    rig = load_robot(robot)
+    first_seed = next_demonstration_seed(out) if seed is None else seed
+    result = collect(rig, load_task(task or DEFAULT_TASK, rig), out, episodes, first_seed, workers)
+    saved, failed = len(result.saved), len(result.failed_seeds)
+    report(
+        as_json,
+        {"episodes": saved, "failures": failed, "files": result.saved, "out": out}
+        | {"failed_seeds": result.failed_seeds},
+        f"Saved {saved} demonstrations in {out}, and left out {failed} that failed.",
+        f"Next: {command('train', out, '--out', f'{out}-policy')}",
+    )
+
+
+def evaluate(
+    checkpoint: options.Checkpoint = None,
+    task: options.Task = None,
+    episodes: Episodes = 50,
+    seed: options.Seed = None,
+    cameras: options.CameraMap = "",
+    robot: options.Robot = "sim",
+    params_file: options.ParamsFile = None,
+    workers: options.Workers = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure how often a policy succeeds, in simulation.
+
+    Example: aloha-act eval runs/cube --episodes 50 --seed 1000
+    """
+    from aloha_act.evaluation.closed_loop import evaluate
+    from aloha_act.evaluation.experiment import load_experiment
+    from aloha_act.evaluation.seeds import FIRST_TRIAL_SEED
+    from aloha_act.robot.description import load_robot
+
+    experiment = load_experiment(load_robot(robot), task, checkpoint, cameras, params_file)
+    first = FIRST_TRIAL_SEED if seed is None else seed
+    result = evaluate(experiment, range(first, first + episodes), workers)
+    report(as_json, result, *describe_evaluation(result))
+
+
+def describe_evaluation(result: dict[str, Any]) -> list[str]:
+    trials, (low, high) = result["trials"], result["interval_95"]
+    lines = [
+        f"{result['task']}: {result['successes']} of {result['episodes']} episodes succeeded "
+        f"(95 % interval: {100 * low:.0f} to {100 * high:.0f} %), "
+        f"seeds {trials[0]['seed']} to {trials[-1]['seed']}.",
+        "Stages: " + ", ".join(f"{name} {count}" for name, count in result["stages"].items()),
+    ]
+    if faults := [trial["fault"] for trial in trials if trial["fault"]]:
+        lines.append(f"{len(faults)} ended in a fault, the first because {faults[0]}.")
+    return lines

@@ -1,0 +1,43 @@
+"""A policy, a robot and a task that have been checked against each other."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from aloha_act.control.settings import ControlSettings, load_settings
+from aloha_act.errors import AlohaError
+from aloha_act.policy.binding import Binding, bind, parse_camera_map
+from aloha_act.policy.manifest import BUNDLED, Checkpoint, find_checkpoint
+from aloha_act.robot.description import Robot
+from aloha_act.robot.task import DEFAULT_TASK, Task, load_task
+
+
+@dataclass(frozen=True)
+class Experiment:
+    robot: Robot
+    task: Task
+    checkpoint: Checkpoint
+    binding: Binding
+    settings: ControlSettings
+
+
+def load_experiment(
+    robot: Robot,
+    task_name: str | None,
+    checkpoint_name: str | None,
+    camera_map: str = "",
+    params_file: Path | None = None,
+) -> Experiment:
+    """The task defaults to the checkpoint's own, and the checkpoint to the task's bundled one."""
+    if checkpoint_name:
+        checkpoint = find_checkpoint(checkpoint_name)
+        task = load_task(task_name or checkpoint.manifest.task or DEFAULT_TASK, robot)
+    else:
+        task = load_task(task_name or DEFAULT_TASK, robot)
+        if not (BUNDLED / task.scene).is_dir():
+            raise AlohaError(
+                f"No policy is bundled for {task.name}. Make one with `aloha-act collect` and "
+                "`aloha-act train`, and name its checkpoint."
+            )
+        checkpoint = find_checkpoint(BUNDLED / task.scene)
+    binding = bind(checkpoint.manifest, robot, parse_camera_map(camera_map))
+    return Experiment(robot, task, checkpoint, binding, load_settings(params_file, robot))

@@ -1,0 +1,105 @@
+"""The aggregator: passes the leaders or the policy's chunks through the gate to the controller."""
+
+from functools import partial
+
+import numpy as np
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+from trajectory_msgs.msg import JointTrajectory
+
+from aloha_act.control.gate import Gate
+from aloha_act.control.modes import Mode
+from aloha_act.nodes import messages
+from aloha_act.nodes.base import LATCHED, NEWEST, GraphNode
+from aloha_act.nodes.lockstep import SENSE
+from aloha_act.nodes.plan import Plan
+from aloha_act.nodes.stopping import StopRequest
+
+
+class AggregatorNode(GraphNode):
+    def __init__(self, name: str, plan: Plan, stop: StopRequest) -> None:
+        super().__init__(name, plan, stop)
+        self._gate = Gate(plan.robot, plan.settings)
+        self._joints = plan.robot.joint_names
+        self._refused: list[str] = []  # since the last decision
+
+        self._publish_targets = self.publisher(JointState, messages.TARGETS)
+        self._publish_decision = self.publisher(String, "decisions")
+        self._publish_mode = self.publisher(String, "mode", LATCHED)
+        self._publish_mode(String(data=self.mode.value))
+
+        self.on_turn(SENSE, lambda _: self._send(self._gate.on_tick(self.time)))
+        self.subscribe(String, messages.HEARTBEAT, self._on_heartbeat)
+        self.subscribe(JointState, messages.FOLLOWERS, self._on_followers)
+        self.subscribe(JointState, messages.LEADERS, self._on_leaders)
+        if plan.runs_policy:
+            self.subscribe(JointTrajectory, messages.CHUNKS, self._on_chunk)
+        else:
+            self.create_subscription(JointTrajectory, messages.CHUNKS, self._on_chunk, NEWEST)
+
+        self.serve("start_teleop", partial(self._start, Mode.TELEOP))
+        self.serve("start_policy", partial(self._start, Mode.POLICY))
+        self.serve("hold", self._hold)
+
+    def _start(self, mode: Mode) -> str:
+        self._gate.start(mode, self.time)
+        return self._announce_mode()
+
+    def _hold(self) -> str:
+        self._gate.hold()
+        return self._announce_mode()
+
+    def _on_heartbeat(self, message: String) -> None:
+        self._gate.on_heartbeat(messages.read_heartbeat(message), self.time)
+        self._announce_mode()
+
+    def _on_followers(self, _: JointState) -> None:
+        self._send(self._gate.on_followers(self.time))
+
+    def _on_leaders(self, message: JointState) -> None:
+        try:
+            positions = messages.read_joints(message, self._joints)
+        except ValueError as error:
+            self._refuse(f"leader state, malformed: {error}")
+            return
+        stamp = messages.seconds(message.header.stamp)
+        self._send(self._gate.on_leaders(positions, stamp, self.time))
+
+    def _on_chunk(self, message: JointTrajectory) -> None:
+        try:
+            reason = self._gate.on_chunk(messages.read_chunk(message, self._joints), self.time)
+        except ValueError as error:
+            reason = f"malformed: {error}"
+        if reason:
+            self._refuse(f"chunk, {reason}")
+
+    def _refuse(self, reason: str) -> None:
+        self._refused = [*self._refused[-9:], reason]
+        if self.mode.moves:  # A chunk that was under way when the arms were held is no news.
+            self.log.warning(f"Refused a {reason}", throttle_duration_sec=2.0)
+
+    def _send(self, targets: np.ndarray | None) -> None:
+        self._announce_mode()
+        if targets is None:
+            return
+        gate, now = self._gate, self.time
+        self._publish_targets(messages.joints_message(self._joints, targets, now, str(gate.token)))
+        self._publish_decision(
+            messages.json_message(
+                stamp=now,
+                authority=gate.mode.value,
+                fault=gate.fault,
+                proposed=gate.proposed,
+                projected=targets,
+                refused=self._refused,
+            )
+        )
+        self._refused = []
+
+    def _announce_mode(self) -> str:
+        if self.mode is not self._gate.mode:
+            self.mode = self._gate.mode
+            self._publish_mode(String(data=self.mode.value))
+            if self._gate.fault:
+                self.log.error(f"Fault: {self._gate.fault}. The arms hold until `reset` is called.")
+        return self.mode.value

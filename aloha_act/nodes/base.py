@@ -1,0 +1,115 @@
+"""What all our nodes share: topics, services and time, in lock-step or on the wall clock."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+
+from aloha_act.control.modes import Mode, RefusedError
+from aloha_act.nodes.lockstep import LEDGERS, Ledger, Moment
+from aloha_act.nodes.plan import Plan
+from aloha_act.nodes.stopping import StopRequest
+
+WAKE_S = 0.1  # how soon a quiet node notices that it should stop
+
+# In lock-step nothing may be lost, not even before discovery has finished.
+LOSSLESS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+# What publishers offer. It also serves volatile and best-effort readers.
+OFFERED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+# On the wall clock only the newest message matters. This reads from any publisher.
+NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+
+class StoppedError(Exception):
+    """The process was asked to stop."""
+
+
+class GraphNode(Node):
+    def __init__(self, name: str, plan: Plan, stop: StopRequest) -> None:
+        super().__init__(name, namespace=plan.namespace, start_parameter_services=False)
+        self.plan, self.log, self._stop = plan, self.get_logger(), stop
+        self.in_lockstep = plan.graph != "serve"
+        self.ledger = Ledger(name)
+        self.mode = Mode.HOLDING  # kept up to date by `follow_mode`
+        self.time = 0.0  # of the latest turn
+        self._ledgers = (
+            self.create_publisher(String, LEDGERS, LATCHED) if self.in_lockstep else None
+        )
+        self._spinner = SingleThreadedExecutor()
+        self._spinner.add_node(self)
+
+    def run(self) -> None:
+        self.report()
+        self.spin_until(lambda: False)
+
+    def finish(self) -> None:
+        """The last work before the process ends."""
+
+    def spin_until(self, done: Callable[[], bool], wake_s: float = WAKE_S) -> None:
+        while not self._stop.requested:
+            if done():
+                return
+            self._spinner.spin_once(wake_s)
+        raise StoppedError
+
+    def publisher(self, kind: type, topic: str, qos: QoSProfile = OFFERED) -> Callable[[Any], None]:
+        publisher = self.create_publisher(kind, topic, qos)
+
+        def publish(message: Any) -> None:
+            publisher.publish(message)
+            self.ledger.sent[topic] = self.ledger.sent.get(topic, 0) + 1
+
+        return publish
+
+    def subscribe(
+        self, kind: type, topic: str, callback: Callable[[Any], None], qos: QoSProfile = NEWEST
+    ) -> None:
+        """Read a topic that the graph itself publishes. `qos` applies on the wall clock."""
+        if not self.in_lockstep:
+            self.create_subscription(kind, topic, callback, qos)
+            return
+
+        def handle(message: Any) -> None:
+            callback(message)
+            self.ledger.handled[topic] += 1
+            self.report()
+
+        self.ledger.handled[topic] = 0
+        self.create_subscription(kind, topic, handle, LOSSLESS)
+
+    def on_turn(self, turn: str, callback: Callable[[Moment], None]) -> None:
+        def take_turn(message: String) -> None:
+            moment = Moment(**json.loads(message.data))
+            self.time = moment.time
+            callback(moment)
+
+        self.subscribe(String, turn, take_turn)
+
+    def follow_mode(self, on_change: Callable[[], None] = lambda: None) -> None:
+        def update(message: String) -> None:
+            self.mode = Mode(message.data)
+            on_change()
+
+        self.subscribe(String, "mode", update, LATCHED)
+
+    def serve(self, name: str, action: Callable[[], str]) -> None:
+        """Offer a Trigger service. `action` returns the answer, or raises RefusedError."""
+
+        def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+            try:
+                response.message, response.success = action(), True
+            except RefusedError as refusal:
+                response.message, response.success = str(refusal), False
+            return response
+
+        self.create_service(Trigger, name, answer)
+
+    def report(self) -> None:
+        if self._ledgers:
+            self._ledgers.publish(String(data=json.dumps(vars(self.ledger))))

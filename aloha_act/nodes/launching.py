@@ -1,0 +1,71 @@
+"""Running a graph with `ros2 launch`.
+
+`ros2` may run on another Python than this package's dependencies are installed for. So this module
+imports only ROS and the standard library, and asks the installed command for the graph.
+"""
+
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from ament_index_python import PackageNotFoundError, get_package_prefix
+from launch import LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, Shutdown
+from launch.substitutions import TextSubstitution
+
+# An empty value leaves the default to the plan, where each is defined once.
+ARGUMENTS = {
+    "robot": "sim (the default), or the path of a robot file",
+    "task": "transfer_cube (the default), insertion, or the path of a task file",
+    "out": "the folder to record episodes into; without it nothing is recorded",
+    "episodes": "how many to run; by default they go on until Ctrl-C",
+    "seed": "of the first simulated scene",
+    "namespace": "for all nodes, topics and services",
+    "params_file": "a YAML file of control settings",
+    "log_level": "debug, info (the default), warn, error or fatal",
+    "discovery": "localhost (the default), or subnet to reach other hosts",
+}
+ROLLOUT_ARGUMENTS = {
+    "checkpoint": "the policy's folder; by default the one bundled for the task",
+    "cameras": "the checkpoint's camera names mapped to the robot's, as in cam_high=top",
+    "external_policy": "true starts no policy node, and waits for yours",
+}
+
+
+def describe(graph: str) -> LaunchDescription:
+    arguments = ARGUMENTS | (ROLLOUT_ARGUMENTS if graph == "rollout" else {})
+    declared = [
+        DeclareLaunchArgument(name, default_value="", description=meaning)
+        for name, meaning in arguments.items()
+    ]
+    start = OpaqueFunction(function=partial(_start, graph=graph, names=list(arguments)))
+    return LaunchDescription([*declared, start])
+
+
+def _start(context: LaunchContext, graph: str, names: list[str]) -> list[ExecuteProcess]:
+    given = {name: value for name in names if (value := context.launch_configurations[name])}
+    request = json.dumps({"graph": graph, **given})
+    answer = subprocess.run([*_command(), "graph", request], capture_output=True, text=True)
+    if answer.returncode:
+        raise RuntimeError(answer.stderr.strip().removeprefix("error: "))
+    return [
+        ExecuteProcess(
+            cmd=[TextSubstitution(text=word) for word in command],
+            name=name,
+            output="screen",
+            on_exit=Shutdown(reason=f"{name} ended"),
+        )
+        for name, command in json.loads(answer.stdout).items()
+    ]
+
+
+def _command() -> list[str]:
+    with suppress(PackageNotFoundError, OSError):
+        # colcon gives this script the Python that ran the build.
+        script = Path(get_package_prefix("aloha_act"), "lib/aloha_act/aloha-act")
+        if script.exists():
+            return [str(script)]
+    return [sys.executable, "-m", "aloha_act"]

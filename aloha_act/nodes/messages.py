@@ -1,0 +1,92 @@
+"""Between ROS messages and the plain values of the core. Readers raise ValueError on bad ones."""
+
+import array
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Duration, Time
+from sensor_msgs.msg import CompressedImage, JointState
+from std_msgs.msg import Header, String
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from aloha_act.control.chunk import Chunk
+from aloha_act.control.guard import Heartbeat
+from aloha_act.robot.joints import columns_of
+
+FOLLOWERS = "follower/state"
+LEADERS = "leader/state"
+TARGETS = "joint_targets"
+CHUNKS = "action_chunks"
+HEARTBEAT = "controller/state"
+
+
+def camera_topic(camera: str) -> str:
+    return f"{camera}/image_raw/compressed"
+
+
+def seconds(time: Time | Duration) -> float:
+    return time.sec + time.nanosec * 1e-9
+
+
+def ros_time(time_s: float, kind: type = Time) -> Any:
+    sec, nanosec = divmod(round(time_s * 1e9), 10**9)
+    return kind(sec=sec, nanosec=nanosec)
+
+
+def json_message(**values: Any) -> String:
+    return String(data=json.dumps(values, default=np.ndarray.tolist))
+
+
+def joints_message(
+    names: Sequence[str], positions: np.ndarray, stamp: float, frame_id: str = ""
+) -> JointState:
+    header = Header(stamp=ros_time(stamp), frame_id=frame_id)
+    return JointState(header=header, name=list(names), position=positions.tolist())
+
+
+def read_joints(message: JointState, names: Sequence[str], field: str = "position") -> np.ndarray:
+    """The message's values in the order of `names`, whatever its own order."""
+    values = np.asarray(getattr(message, field))
+    if len(values) != len(message.name):
+        raise ValueError(f"it has {len(values)} values for {len(message.name)} joint names")
+    return values[columns_of(names, list(message.name))]
+
+
+def image_message(jpeg: bytes, camera: str, stamp: float) -> CompressedImage:
+    return CompressedImage(
+        header=Header(stamp=ros_time(stamp), frame_id=f"{camera}_optical"),
+        format="bgr8; jpeg compressed bgr8",
+        data=array.array("B", jpeg),  # Anything else is checked byte by byte on Humble.
+    )
+
+
+def chunk_message(chunk: Chunk, names: Sequence[str], provenance: str = "") -> JointTrajectory:
+    return JointTrajectory(
+        header=Header(stamp=ros_time(chunk.stamp), frame_id=provenance),
+        joint_names=list(names),
+        points=[
+            JointTrajectoryPoint(positions=row, time_from_start=ros_time(offset, Duration))
+            for offset, row in zip(chunk.offsets.tolist(), chunk.actions.tolist(), strict=True)
+        ],
+    )
+
+
+def read_chunk(message: JointTrajectory, names: Sequence[str]) -> Chunk:
+    width = len(message.joint_names)
+    columns = columns_of(names, list(message.joint_names))
+    if any(len(point.positions) != width for point in message.points):
+        raise ValueError(f"a point does not have one position for each of its {width} joints")
+    rows = np.array([point.positions for point in message.points]).reshape(-1, width)
+    offsets = np.array([seconds(point.time_from_start) for point in message.points])
+    return Chunk(seconds(message.header.stamp), offsets, rows[:, columns])
+
+
+def heartbeat_message(heartbeat: Heartbeat) -> String:
+    return json_message(enabled=not heartbeat.stopped, **vars(heartbeat))
+
+
+def read_heartbeat(message: String) -> Heartbeat:
+    values = json.loads(message.data)
+    return Heartbeat(values["stamp"], values["token"], values["stopped"], np.array(values["sent"]))

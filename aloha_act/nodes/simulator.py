@@ -1,0 +1,141 @@
+"""The simulator: owns the physics and the clock, and plays episode after episode."""
+
+import json
+import time
+from itertools import count, islice
+
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+
+from aloha_act.control.modes import Mode
+from aloha_act.errors import AlohaError
+from aloha_act.nodes import messages
+from aloha_act.nodes.base import LOSSLESS, GraphNode
+from aloha_act.nodes.lockstep import COMMAND, LEDGERS, TURNS, Ledger, Moment, still_busy
+from aloha_act.nodes.plan import Plan
+from aloha_act.nodes.recorder import NOT_RECORDING
+from aloha_act.nodes.stopping import StopRequest
+from aloha_act.sim.world import World
+
+PATIENCE_S = 20.0  # before saying which nodes time is waiting for
+DISCOVERY_S = 1.0  # for an external policy to find our topics, once we have found it
+
+
+class SimulatorNode(GraphNode):
+    def __init__(self, name: str, plan: Plan, stop: StopRequest) -> None:
+        super().__init__(name, plan, stop)
+        self._world = World(plan.robot, plan.task)
+        self._targets = self._world.positions
+        self._ticks, self._next_tick_at = 0, 0.0
+        self._all_ledgers = {name: self.ledger}
+
+        self._publish_clock = self.publisher(Clock, "/clock")
+        self._announce = [self.publisher(String, turn) for turn in TURNS]
+        self.create_subscription(String, LEDGERS, self._on_ledger, LOSSLESS)
+        self.subscribe(JointState, COMMAND, self._on_command)
+        self.follow_mode()
+        self._start = "start_teleop" if plan.graph == "teleop" else "start_policy"
+        services = (self._start, "hold", "recorder/start", "recorder/stop", "recorder/fail")
+        self._triggers = {service: self.create_client(Trigger, service) for service in services}
+
+    def report(self) -> None:
+        """The others report to this node."""
+
+    def run(self) -> None:
+        self._settle()
+        self.spin_until(lambda: all(c.service_is_ready() for c in self._triggers.values()), 0.01)
+        if not self.plan.out:
+            self.log.info("Not recording. To record, give a folder with --out DIR or out:=DIR.")
+        for seed in islice(count(self.plan.seed or 0), self.plan.episodes):
+            self._set_the_scene(seed)
+            if self.plan.out:
+                self._call("recorder/start")
+            self._call(self._start)
+            self._play()
+            self._call("hold")
+            self._tick()  # tells the recorder the last action
+            self._conclude()
+
+    def _set_the_scene(self, seed: int) -> None:
+        """Time passes here but nothing moves, so that an episode starts exactly as in `eval`."""
+        self._world.reset(seed)
+        self._tick()
+        self._targets = self._world.positions
+        chunks = self.resolve_topic_name(messages.CHUNKS)
+        if self.plan.external_policy:
+            if not self.count_publishers(chunks):
+                self.log.info(f"Waiting for a policy to publish on {chunks}.")
+            while not self.count_publishers(chunks):
+                self._tick()
+            for _ in range(round(DISCOVERY_S * self.plan.robot.rate_hz)):
+                self._tick()
+
+    def _play(self) -> None:
+        """Only ticks with a source in authority count, so `hold` pauses an episode."""
+        remaining = self.plan.task.ticks(self.plan.robot)
+        while remaining:
+            self._tick()
+            self._world.step(self._targets)
+            remaining -= self.mode.moves
+            if self.mode is Mode.FAULT and self.plan.episodes:
+                raise AlohaError(f"A fault ended the episode with seed {self._world.seed}.")
+
+    def _conclude(self) -> None:
+        seed, score = self._world.seed, self._world.score
+        stage = ("nothing", *self.plan.task.stages)[score.best]
+        outcome, path = "succeeded" if score.ends_in_success else "failed", None
+        if self.plan.out:
+            saved = self._call("recorder/stop" if score.ends_in_success else "recorder/fail")
+            if saved.success:
+                path = saved.message
+            elif not saved.message.startswith(NOT_RECORDING):  # a user may have ended it already
+                raise AlohaError(f"The recorder refused: {saved.message}.")
+        note = f" Saved {path}" if path else ""
+        self.log.info(f"Episode with seed {seed} {outcome} (furthest stage: {stage}).{note}")
+        if self.plan.report:
+            entry = {"seed": seed, "stage": score.best, "success": score.ends_in_success}
+            with self.plan.report.open("a", encoding="utf-8") as report:
+                print(json.dumps({**entry, "file": path}), file=report)
+
+    def _tick(self) -> None:
+        """Give every node its turn at the next instant. Time never runs faster than the wall's."""
+        time.sleep(max(0.0, self._next_tick_at - time.monotonic()))
+        world, period_s = self._world, self.plan.robot.period_s
+        self._next_tick_at = time.monotonic() + period_s
+        self._ticks += 1
+        state = (part.tolist() for part in (world.positions, world.velocities, world.snapshot))
+        moment = Moment(self._ticks * period_s, world.seed, *state)
+        self._publish_clock(Clock(clock=messages.ros_time(moment.time)))
+        message = messages.json_message(**vars(moment))
+        for announce in self._announce:
+            announce(message)
+            self._settle()
+
+    def _settle(self) -> None:
+        nodes, complain_at = self.plan.nodes, time.monotonic() + PATIENCE_S
+
+        def settled() -> bool:
+            busy = still_busy(self._all_ledgers, nodes)
+            if busy and time.monotonic() > complain_at:
+                waiting = f"Simulated time is waiting for: {', '.join(busy)}"
+                self.log.warning(waiting, throttle_duration_sec=PATIENCE_S)
+            return not busy
+
+        self.spin_until(settled)
+
+    def _call(self, service: str) -> Trigger.Response:
+        future = self._triggers[service].call_async(Trigger.Request())
+        self.spin_until(future.done)
+        response = future.result()
+        if not response.success:
+            self.log.warning(f"{service} was refused: {response.message}")
+        return response
+
+    def _on_ledger(self, message: String) -> None:
+        ledger = Ledger(**json.loads(message.data))
+        self._all_ledgers[ledger.node] = ledger
+
+    def _on_command(self, message: JointState) -> None:
+        self._targets = messages.read_joints(message, self.plan.robot.joint_names)
