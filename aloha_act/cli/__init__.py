@@ -1,4 +1,4 @@
-"""The `aloha-act` command. Each command imports what it needs when it runs, to keep --help quick."""
+"""The `aloha-act` command. Commands import what they need as they run, to keep --help quick."""
 
 import sys
 

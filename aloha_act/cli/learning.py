@@ -78,12 +78,14 @@ def import_(
 
     manifest = import_checkpoint(source, out, _names(cameras), size, rate_hz)
     height, width = manifest.image_size
+    assumed = manifest.origin["assumed"]
     shown = {"cameras", "image_size", "joint_names", "rate_hz", "network"}
     report(
         as_json,
-        {"checkpoint": out, **manifest.model_dump(include=shown)},
+        {"checkpoint": out, "assumed": assumed, **manifest.model_dump(include=shown)},
         f"Saved {out}: {len(manifest.joint_names)} joints at {manifest.rate_hz:g} Hz, cameras "
         f"{', '.join(manifest.cameras)} at {height}x{width}.",
+        *assumed,
         f"Next: {command('eval', out)}",
     )
 

@@ -17,7 +17,7 @@ MAX_NESTING = 6
 
 class ControlSettings(Settings):
     # m in a chunk's weight, exp(m · its age in ticks). Positive favours old chunks.
-    ensemble_coefficient: float = Field(0.01, ge=-10, le=10)
+    ensemble_coefficient: float = Field(default=0.01, ge=-10, le=10)
     # A chunk is refused if its observation is older than this on arrival.
     max_chunk_age_s: PositiveFloat = 0.5
     # An admitted chunk is followed until its observation is this old.
@@ -50,7 +50,7 @@ def load_settings(params_file: Path | None, robot: Robot) -> ControlSettings:
     settings = validate(ControlSettings, values, str(params_file))
     if settings.input_timeout_s < 2 * robot.period_s:
         raise AlohaError(
-            f"input_timeout_s is {settings.input_timeout_s}, under two ticks at {robot.rate_hz} Hz. "
+            f"input_timeout_s is {settings.input_timeout_s}, under two of the robot's ticks. "
             f"Set it to at least {2 * robot.period_s:g} in a parameters file."
         )
     return settings

@@ -11,7 +11,7 @@ from aloha_act.data.writer import Recording
 
 
 class Take:
-    """Each joint state makes a row, with the newest frame of each camera, as a policy would see it."""
+    """Each joint state makes a row, with each camera's newest frame, as a policy would see it."""
 
     def __init__(self, cameras: Sequence[str]) -> None:
         self._frames: dict[str, list[bytes]] = {camera: [] for camera in cameras}
@@ -35,7 +35,7 @@ class Take:
         self._states.append((stamp, qpos, qvel))
 
     def add_sent(self, stamp: float, action: np.ndarray) -> None:
-        """The targets that the servos had at `stamp`, before that tick's observation was answered."""
+        """The targets that the servos had at `stamp`, before that tick's state was answered."""
         self._sent.append((stamp, action))
 
     def finish(self, info: EpisodeInfo, *, sim: bool) -> Recording | None:

@@ -15,7 +15,8 @@ def write_video(episode: Episode, camera: str, path: Path) -> None:
     rate = Fraction(episode.info.rate_hz).limit_denominator(1001)
     with replacing(path) as scratch, av.open(str(scratch), "w") as video:
         stream = video.add_stream("libx264", rate, {"preset": "veryfast"})
-        stream.height, stream.width = height // 2 * 2, width // 2 * 2  # H.264 needs even sizes
+        codec = stream.codec_context
+        codec.height, codec.width = height // 2 * 2, width // 2 * 2  # H.264 needs even sizes
         for image in episode.frames(camera):
             video.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         video.mux(stream.encode())

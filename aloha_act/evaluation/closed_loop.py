@@ -1,12 +1,14 @@
 """How often a policy succeeds in simulation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from statistics import NormalDist
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from aloha_act.control.chunk import Chunk
 from aloha_act.control.modes import Mode
@@ -19,6 +21,9 @@ from aloha_act.progress import progress
 from aloha_act.sim.renderer import Renderer
 from aloha_act.sim.stages import SUCCESS
 from aloha_act.sim.world import World
+
+if TYPE_CHECKING:
+    from aloha_act.policy.runtime import Policy
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ def evaluate(
     trials: list[Trial] = []
     with (
         progress("Evaluating", len(seeds)) as advance,
-        closing(map_seeds(partial(Runner, experiment), seeds, workers)) as results,
+        closing(map_seeds(partial(_make_player, experiment), seeds, workers)) as results,
     ):
         successes = 0
         for trial in results:
@@ -65,43 +70,47 @@ def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     return round(max(0.0, low), 4), round(min(1.0, high), 4)
 
 
-class Runner:
-    """Plays episodes as the ROS graph does, JPEG included, but stops at success like gym-aloha."""
+def play(
+    experiment: Experiment,
+    world: World,
+    policy: "Policy",
+    look: Callable[[str], np.ndarray],
+    seed: int,
+) -> Trial:
+    """One episode, timed as in the ROS graph. Like gym-aloha's, it ends at success.
 
-    def __init__(self, experiment: Experiment) -> None:
-        robot, scene = experiment.robot, experiment.task.scene
-        self._experiment, self._world = experiment, World(robot, experiment.task)
-        self._renderers = {
-            name: Renderer(robot, scene, camera)
-            for name, camera in experiment.binding.cameras.items()
-        }
-        from aloha_act.policy.runtime import Policy  # Only the workers need torch.
+    `look` gives the present image from one of the robot's cameras.
+    """
+    binding, length = experiment.binding, experiment.task.ticks(experiment.robot)
+    rig = Rig(world, experiment.settings, seed, Mode.POLICY)
+    schedule: PolicySchedule[Chunk] = PolicySchedule(experiment.settings)
+    policy.reset()
+    while rig.ticks < length and world.score.best < SUCCESS and not rig.gate.fault:
+        now = rig.now
+        for chunk in schedule.arrivals(now):
+            rig.gate.on_chunk(chunk, now)
+        rig.listen()
+        if schedule.is_due(now):
+            seen = {name: look(camera) for name, camera in binding.cameras.items()}
+            actions = binding.to_robot(policy.predict(binding.to_policy(world.positions), seen))
+            schedule.predicted(now)
+            schedule.delay(now, Chunk.at_rate(now, actions, policy.manifest.rate_hz))
+        rig.move()
+    return Trial(seed, world.score.best, rig.ticks, rig.gate.fault)
 
-        self._policy = Policy(experiment.checkpoint)
 
-    def __call__(self, seed: int) -> Trial:
-        world, settings = self._world, self._experiment.settings
-        rig = Rig(world, settings, seed, Mode.POLICY)
-        schedule: PolicySchedule[Chunk] = PolicySchedule(settings)
-        self._policy.reset()
-        length = world.task.ticks(world.robot)
-        while rig.ticks < length and world.score.best < SUCCESS and not rig.gate.fault:
-            for chunk in schedule.arrivals(rig.now):
-                rig.gate.on_chunk(chunk, rig.now)
-            rig.listen()
-            if schedule.is_due(rig.now):
-                schedule.predicted(rig.now)
-                schedule.delay(rig.now, self._predict(rig.now))
-            rig.move()
-        return Trial(seed, world.score.best, rig.ticks, rig.gate.fault)
+def _make_player(experiment: Experiment) -> Callable[[int], Trial]:
+    robot, task = experiment.robot, experiment.task
+    world = World(robot, task)
+    views = {
+        name: Renderer(robot, task.scene, name) for name in experiment.binding.cameras.values()
+    }
+    from aloha_act.policy.runtime import Policy  # Only the workers need torch.
 
-    def _predict(self, now: float) -> Chunk:
-        manifest, binding = self._policy.manifest, self._experiment.binding
-        seen = {
-            name: images.decode(
-                images.encode(view.render(self._world.snapshot)), manifest.image_size
-            )
-            for name, view in self._renderers.items()
-        }
-        actions = self._policy.predict(binding.to_policy(self._world.positions), seen)
-        return Chunk.at_rate(now, binding.to_robot(actions), manifest.rate_hz)
+    policy = Policy(experiment.checkpoint)
+
+    def look(camera: str) -> np.ndarray:
+        jpeg = images.encode(views[camera].render(world.snapshot))  # as on the camera's topic
+        return images.decode(jpeg, policy.manifest.image_size)
+
+    return partial(play, experiment, world, policy, look)

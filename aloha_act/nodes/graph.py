@@ -1,4 +1,4 @@
-"""From a plan to the processes that carry it out. The commands and `ros2 launch` both start here."""
+"""From a plan to its processes. The commands and `ros2 launch` both start here."""
 
 import errno
 import os

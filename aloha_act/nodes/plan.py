@@ -15,15 +15,15 @@ from aloha_act.robot.task import DEFAULT_TASK, Task, load_task
 
 class Plan(Settings):
     graph: Literal["teleop", "rollout", "serve"]
-    robot_name: str = Field("sim", alias="robot")
-    task_name: str | None = Field(None, alias="task")
+    robot_name: str = Field(default="sim", alias="robot")
+    task_name: str | None = Field(default=None, alias="task")
     checkpoint: str | None = None
     cameras: str = ""  # such as "cam_high=top": the checkpoint's name, then the robot's
     external_policy: bool = False
     out: Path | None = None
     episodes: PositiveInt | None = None  # default: until Ctrl-C
     seed: NonNegativeInt | None = None  # of the first scene
-    namespace: str = Field("", pattern=r"^(/[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*)*$")
+    namespace: str = Field(default="", pattern=r"^(/[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*)*$")
     params_file: Path | None = None
     log_level: Literal["debug", "info", "warn", "error", "fatal"] = "info"
     discovery: Literal["localhost", "subnet"] = "localhost"

@@ -1,4 +1,4 @@
-"""The policy: turns the newest observation into a chunk. It only proposes, and nothing waits on it."""
+"""The policy: turns the newest observation into a chunk. It proposes, and control never waits."""
 
 import json
 from functools import partial

@@ -15,19 +15,19 @@ class ActConfig(Settings):
     """The defaults are the paper's network."""
 
     backbone: Literal["resnet18", "keypoints"] = "resnet18"
-    chunk_size: int = Field(100, ge=1, le=2000)
+    chunk_size: int = Field(default=100, ge=1, le=2000)
     actions_per_token: PositiveInt = 1  # consecutive actions that share one decoder query
-    width: int = Field(512, ge=4, le=4096, multiple_of=4)
+    width: int = Field(default=512, ge=4, le=4096, multiple_of=4)
     heads: PositiveInt = 8
-    feedforward: int = Field(3200, ge=1, le=16384)
+    feedforward: int = Field(default=3200, ge=1, le=16384)
     activation: Literal["relu", "gelu"] = "relu"
     pre_norm: bool = False
-    dropout: float = Field(0.1, ge=0, lt=1)
-    encoder_layers: int = Field(4, ge=1, le=32)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    encoder_layers: int = Field(default=4, ge=1, le=32)
     # The paper's code builds 7 decoder layers but reads its actions from the first.
-    decoder_layers: int = Field(1, ge=1, le=32)
-    cvae_layers: int = Field(4, ge=0, le=32)  # 0 leaves the CVAE encoder out
-    latent_size: int = Field(32, ge=1, le=1024)
+    decoder_layers: int = Field(default=1, ge=1, le=32)
+    cvae_layers: int = Field(default=4, ge=0, le=32)  # 0 leaves the CVAE encoder out
+    latent_size: int = Field(default=32, ge=1, le=1024)
 
     @model_validator(mode="after")
     def _divides_evenly(self) -> "ActConfig":

@@ -7,6 +7,7 @@ import math
 from collections import OrderedDict
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from aloha_act.data.images import Size
@@ -34,6 +35,21 @@ class ResNet18(nn.Module):
         return self.project(self.body(images)).flatten(2).transpose(1, 2)
 
 
+class ColourBalancedConv(nn.Conv2d):
+    """A first convolution that sees differences of colour amplified against those of brightness.
+
+    Red, green and blue mostly rise and fall together. Without this rough whitening, the bright
+    edges of the arms take every keypoint, and a small object is found late or never.
+    """
+
+    GAIN = 6.0
+
+    def forward(self, images: Tensor) -> Tensor:
+        grey = self.weight.mean(dim=1, keepdim=True)
+        weight = grey + self.GAIN * (self.weight - grey)  # cheaper than scaling every pixel
+        return F.conv2d(images, weight, self.bias, self.stride, self.padding)
+
+
 class Keypoints(nn.Module):
     """A few convolutions, then where each channel responds most (a spatial softmax).
 
@@ -42,20 +58,21 @@ class Keypoints(nn.Module):
     """
 
     COUNT = 32
+    REACH = 4.0  # the coordinate of the image's edge; a point's usual movement is then about 1
     positions: Tensor
     grid: Tensor
 
     def __init__(self, width: int, image_size: Size, cameras: int) -> None:
         super().__init__()
         self.body = nn.Sequential(
-            nn.Conv2d(3, 16, 5, stride=2, padding=2),
+            ColourBalancedConv(3, 16, 5, stride=2, padding=2),
             nn.ReLU(inplace=True),
             nn.Conv2d(16, 32, 3, stride=2, padding=1),
             nn.ReLU(inplace=True),
             nn.Conv2d(32, self.COUNT, 3, padding=1),
         )
         self.project = nn.ModuleList(nn.Linear(2 * self.COUNT, width) for _ in range(cameras))
-        axes = (torch.linspace(-1, 1, math.ceil(pixels / 4)) for pixels in image_size)
+        axes = (self.REACH * torch.linspace(-1, 1, math.ceil(pixels / 4)) for pixels in image_size)
         self.register_buffer("grid", torch.cartesian_prod(*axes), persistent=False)
         self.register_buffer("positions", torch.zeros(1, width), persistent=False)
 

@@ -28,8 +28,8 @@ class Joint(Settings):
 
 
 class Camera(Settings):
-    height: int = Field(480, ge=16, le=4096)
-    width: int = Field(640, ge=16, le=4096)
+    height: int = Field(default=480, ge=16, le=4096)
+    width: int = Field(default=640, ge=16, le=4096)
 
 
 class Robot(Settings):

@@ -16,10 +16,12 @@ class Recipe(Settings):
 
     network: ActConfig = ActConfig()
     pretrained: bool = True  # start a ResNet-18 backbone from ImageNet weights
-    cameras: tuple[str, ...] | None = Field(None, min_length=1)  # default: all in the episodes
+    cameras: tuple[str, ...] | None = Field(
+        default=None, min_length=1
+    )  # default: all in the episodes
     image_size: tuple[Pixels, Pixels] | None = None  # default: as recorded
     steps: PositiveInt = 10_000
-    batch_size: int = Field(8, ge=1, le=4096)
+    batch_size: int = Field(default=8, ge=1, le=4096)
     learning_rate: PositiveFloat = 1e-5
     schedule: Literal["constant", "one_cycle"] = "constant"
     weight_decay: NonNegativeFloat = 1e-4
@@ -27,8 +29,8 @@ class Recipe(Settings):
     kl_weight: NonNegativeFloat = 10.0
     # In standard deviations. Without it a policy can follow its own joints and ignore the cameras.
     state_noise: NonNegativeFloat = 0.0
-    validation_share: float = Field(0.2, gt=0, lt=1)  # of the episodes
-    seed: int = Field(0, ge=0, lt=2**32)
+    validation_share: float = Field(default=0.2, gt=0, lt=1)  # of the episodes
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
 
 def load_recipe(preset: str | Path, **changes: object) -> Recipe:

@@ -1,0 +1,44 @@
+import os
+import socket
+
+import pytest
+from hypothesis import settings
+
+from aloha_act.robot.description import load_robot
+from aloha_act.robot.task import load_task
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # as strict about message fields as Humble is
+
+
+@pytest.fixture(scope="session")
+def robot():
+    return load_robot("sim")
+
+
+@pytest.fixture(scope="session")
+def cube_task(robot):
+    return load_task("transfer_cube", robot)
+
+
+@pytest.fixture
+def ros_domain(monkeypatch, tmp_path):
+    """A ROS domain on this host that no other test run is using."""
+    with socket.socket(socket.AF_UNIX) as claim:
+        for domain in range(215, 233):
+            try:
+                claim.bind(f"\0aloha_act-tests/{domain}")
+                break
+            except OSError:
+                continue
+        else:
+            pytest.fail("every test domain is taken")
+        monkeypatch.setenv("ROS_DOMAIN_ID", str(domain))
+        monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+        monkeypatch.setenv("ROS_LOG_DIR", str(tmp_path / "ros-log"))
+        monkeypatch.delenv("ROS_STATIC_PEERS", raising=False)
+        if os.environ.get("ROS_DISTRO") == "humble":
+            monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")
+        yield domain

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import START, TICK
+
+from aloha_act.control.limits import Limiter
+
+STEP = 3.14 * TICK
+
+
+@given(st.integers(0, 2**32))
+def test_no_sequence_of_proposals_breaks_a_limit(robot, seed):
+    generator, limiter, now = np.random.default_rng(seed), Limiter(robot, START), 0.0
+    limiter.move(START + 0.001, now)
+    origin, goal = limiter.target, generator.normal(0, 5, 14)
+    for _ in range(100):
+        now += generator.choice([0, 0.001, TICK, TICK, 0.3])
+        before = limiter.target
+        after = limiter.move(goal + generator.normal(0, 0.5, 14), now)
+        assert np.abs(after - before).max() <= STEP + 1e-12
+        assert np.abs(after - origin).max() <= 3.14 * now + 1e-9
+        assert ((robot.limit("min") <= after) & (after <= robot.limit("max"))).all()
+
+
+def test_a_move_within_the_limits_is_untouched(robot):
+    assert (Limiter(robot, START).move(START + 0.06, 0.0) == START + 0.06).all()
+
+
+def test_a_far_target_is_reached_up_to_the_position_limit(robot):
+    limiter = Limiter(robot, START)
+    for tick in range(100):
+        limiter.move(np.full(14, 1.5), tick * TICK)
+    assert limiter.target[:7] == pytest.approx([1.5, 1.25664, 1.5, 1.5, 1.5, 1.5, 1.0])
+
+
+def test_a_joint_out_of_range_is_not_pulled_back_and_cannot_go_further(robot):
+    asleep = START.copy()
+    asleep[1] = -2.05
+    limiter = Limiter(robot, asleep)
+    assert limiter.move(asleep, 0.0)[1] == -2.05
+    assert limiter.move(asleep - 0.05, TICK)[1] == -2.05
+    assert limiter.move(START, 2 * TICK)[1] == pytest.approx(-2.05 + STEP)
+
+
+def test_time_going_backwards_allows_no_move(robot):
+    limiter = Limiter(robot, START)
+    moved = limiter.move(START + 1, 5.0)
+    assert (limiter.move(START + 1, 4.0) == moved).all()
