@@ -4,31 +4,35 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from aloha_act.data.images import resize
-from aloha_act.errors import AlohaError, unknown
+from aloha_act.errors import AlohaError
 from aloha_act.policy.manifest import Checkpoint, find_checkpoint
+from aloha_act.policy.parity import choose_runtime
 from aloha_act.policy.weights import load_network
-
-RUNTIMES = ("auto", "reference")
 
 
 class Policy:
+    """A checkpoint, ready to run.
+
+    Attributes:
+        runtime: the one in use: "cuda-half", "cuda" or "reference".
+        error_rad: its largest difference from the reference in the parity check.
+        rejected_runtimes: the faster ones that "auto" tried, and why each is not used.
+    """
+
     def __init__(self, checkpoint: Checkpoint, runtime: str = "auto") -> None:
-        if runtime not in RUNTIMES:
-            raise unknown("runtime", runtime, RUNTIMES)
         self.manifest = checkpoint.manifest
         self.cameras = list(self.manifest.cameras)
-        self._network = load_network(checkpoint)
+        choice = choose_runtime(runtime, load_network(checkpoint), self.manifest)
+        self.runtime, self.error_rad = choice.name, choice.error_rad
+        self.rejected_runtimes = choice.rejected
+        self._run = choice.run
 
     def predict(self, qpos: ArrayLike, images: Mapping[str, np.ndarray]) -> np.ndarray:
         """Joint positions (J,) and RGB uint8 images of any size -> the next K targets, (K, J)."""
-        state, pixels = self._state(qpos), np.stack([self._image(images, c) for c in self.cameras])
-        with torch.inference_mode():
-            chunk = self._network(torch.from_numpy(state)[None], torch.from_numpy(pixels)[None])
-        return chunk[0].numpy()
+        return self._run(self._state(qpos), [self._image(images, name) for name in self.cameras])
 
     def reset(self) -> None:
         """Start a new episode. ACT keeps no history, so it has nothing to forget."""

@@ -1,0 +1,98 @@
+"""Which runtime is chosen, with stand-ins for the GPU's."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from cuda_support import random_observation, save_checkpoint, seeded_network, small_manifest
+
+from aloha_act import AlohaError, load_policy
+from aloha_act.policy.parity import TOLERANCE_RAD, Candidate, choose_runtime
+from aloha_act.policy.runners import PlainRunner
+
+MANIFEST = small_manifest("keypoints")
+
+
+def off_by(error_rad):
+    """A runtime that is wrong in only one value of each chunk."""
+
+    def start(network):
+        def run(qpos, images):
+            chunk = PlainRunner(network)(qpos, images)
+            chunk[-1, 3] -= error_rad
+            return chunk
+
+        return run
+
+    return Candidate(lambda: True, start)
+
+
+def out_of_memory(*_):
+    raise torch.OutOfMemoryError("CUDA out of memory.\nAnd a page of advice.")
+
+
+def choose(wanted, **candidates):
+    return choose_runtime(wanted, seeded_network(MANIFEST), MANIFEST, candidates)
+
+
+def test_the_first_runtime_within_the_limit_is_chosen():
+    choice = choose("auto", fast=off_by(0.99 * TOLERANCE_RAD), slow=off_by(0))
+    assert (choice.name, choice.rejected) == ("fast", {})
+    assert choice.error_rad == pytest.approx(0.99 * TOLERANCE_RAD, abs=1e-6)
+
+
+@pytest.mark.parametrize("error_rad", [1.01 * TOLERANCE_RAD, math.nan, math.inf])
+def test_an_inaccurate_runtime_is_passed_over(error_rad, caplog):
+    choice = choose("auto", fast=off_by(error_rad), slow=off_by(0))
+    assert choice.name == "slow"
+    assert "rad from float32" in choice.rejected["fast"]
+    assert "'fast' is not used" in caplog.text
+
+
+def test_a_runtime_that_repeats_its_first_answer_is_passed_over():
+    def start(network):
+        answers = []
+        return lambda *seen: answers.append(PlainRunner(network)(*seen)) or answers[0]
+
+    assert choose("auto", stuck=Candidate(lambda: True, start)).name == "reference"
+
+
+@pytest.mark.parametrize("start", [out_of_memory, lambda _: out_of_memory], ids=["load", "call"])
+def test_a_full_gpu_falls_back_to_the_reference(start):
+    choice = choose("auto", fast=Candidate(lambda: True, start))
+    assert (choice.name, choice.error_rad) == ("reference", 0)
+    assert choice.rejected == {"fast": "CUDA out of memory."}
+
+
+def test_a_machine_without_the_device_gets_the_reference_quietly(caplog):
+    choice = choose("auto", fast=Candidate(lambda: False, out_of_memory))
+    assert (choice.name, choice.rejected, caplog.text) == ("reference", {}, "")
+
+
+@pytest.mark.parametrize("name", ["slow", "reference"])
+def test_a_named_runtime_is_used_though_a_faster_one_would_pass(name):
+    assert choose(name, fast=off_by(0), slow=off_by(0)).name == name
+
+
+@pytest.mark.parametrize(
+    ("candidate", "reason"),
+    [(off_by(1), "1.0000 rad"), (Candidate(lambda: False, out_of_memory), "no device")],
+)
+def test_a_named_runtime_never_falls_back(candidate, reason):
+    with pytest.raises(AlohaError, match=f"'fast' cannot be used here.*{reason}"):
+        choose("fast", fast=candidate, slow=off_by(0))
+
+
+def test_an_unknown_runtime_is_answered_with_the_known_ones(tmp_path):
+    with pytest.raises(AlohaError, match="auto, cuda-half, cuda, reference"):
+        load_policy(save_checkpoint(tmp_path, MANIFEST), "gpu")
+
+
+def test_the_reference_is_the_network_in_float32(tmp_path):
+    policy = load_policy(save_checkpoint(tmp_path, MANIFEST), "reference")
+    qpos, images = random_observation(0)
+    inputs = (torch.tensor(x)[None] for x in (qpos, np.stack(list(images.values()))))
+    with torch.inference_mode():
+        expected = seeded_network(MANIFEST)(*inputs)[0].numpy()
+    np.testing.assert_array_equal(policy.predict(qpos, images), expected)
