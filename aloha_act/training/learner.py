@@ -25,6 +25,8 @@ def learning_rate(recipe: Recipe, step: int) -> float:
 
 
 class Learner:
+    """Plain PyTorch in float32, on any device."""
+
     def __init__(self, network: Act, recipe: Recipe, device: torch.device) -> None:
         self.network = network.to(device)
         self.steps_done = 0
@@ -35,26 +37,37 @@ class Learner:
 
     def step(self, batch: Batch) -> Tensor:
         """Learn from one batch. Returns its L1 and KL, shape (2,), still on the device."""
+        self._set_learning_rate(learning_rate(self._recipe, self.steps_done))
+        losses = self._learn_from(batch)
+        self.steps_done += 1
+        return losses
+
+    @torch.no_grad()
+    def validate(self, batches: Iterable[Batch]) -> float:
+        """The mean L1 of normalised actions, with the latent at zero."""
+        self.network.eval()
+        total = rows = 0.0
+        for batch in batches:
+            count = float((~batch.padding).sum())
+            total += count * float(self._losses(batch.to(self._device))[0])
+            rows += count
+        return total / rows
+
+    def _set_learning_rate(self, rate: float) -> None:
+        self._optimiser.param_groups[0]["lr"] = rate
+
+    def _losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.network.losses(*batch)
+
+    def _learn_from(self, batch: Batch) -> Tensor:
         recipe, network = self._recipe, self.network.train()
         qpos, *rest = batch.to(self._device)
         noisy = qpos + recipe.state_noise * network.state_scale.std * torch.randn_like(qpos)
-        l1, kl = network.losses(noisy, *rest)
+        l1, kl = self._losses(Batch(noisy, *rest))
 
         self._optimiser.zero_grad()
         (l1 + recipe.kl_weight * kl).backward()
         if recipe.max_gradient_norm:
             torch.nn.utils.clip_grad_norm_(network.parameters(), recipe.max_gradient_norm)
-        self._optimiser.param_groups[0]["lr"] = learning_rate(recipe, self.steps_done)
         self._optimiser.step()
-        self.steps_done += 1
         return torch.stack([l1, kl]).detach()
-
-    @torch.no_grad()
-    def validate(self, batches: Iterable[Batch]) -> float:
-        """The mean L1 of normalised actions, with the latent at zero."""
-        total = rows = 0.0
-        for batch in batches:
-            count = float((~batch.padding).sum())
-            total += count * float(self.network.eval().losses(*batch.to(self._device))[0])
-            rows += count
-        return total / rows

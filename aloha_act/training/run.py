@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -18,11 +18,12 @@ from aloha_act.policy.manifest import LAST_WEIGHTS, WEIGHTS, Manifest
 from aloha_act.policy.vision import ResNet18
 from aloha_act.policy.weights import build_network, save_weights
 from aloha_act.progress import progress
+from aloha_act.training.cuda import make_learner
 from aloha_act.training.demonstrations import Demonstrations, load_demonstrations
-from aloha_act.training.learner import Learner
 from aloha_act.training.pretrained import load_imagenet_weights
 from aloha_act.training.recipe import Recipe
 from aloha_act.training.samples import Samples, shuffled
+from aloha_act.training.throughput import Throughput
 
 VALIDATIONS = 20  # in a run; each one also saves the checkpoint
 VALIDATION_BATCHES = 16
@@ -38,26 +39,44 @@ class Report:
     best_validation_l1: float = math.inf
     last_validation_l1: float = math.inf
     seconds: float = 0.0
+    samples_per_second: float = 0.0  # over the training steps, without validation and saving
+    data_wait_seconds: float = 0.0
 
 
-def train(data: Path, out: Path, recipe: Recipe, commands: Sequence[str] = ()) -> Report:
-    """Train on `data` and keep `out` a valid checkpoint from the first validation on."""
+def train(
+    data: Path, out: Path, recipe: Recipe, commands: Sequence[str] = (), *, plain: bool = False
+) -> Report:
+    """Train on `data` and keep `out` a valid checkpoint from the first validation on.
+
+    With `plain`, a GPU trains in float32 and without CUDA graphs, as a CPU does.
+    """
     require_unused(out)
-    run = _Run(load_demonstrations(data, recipe), recipe, out, commands)
-    require_writable(out)
-    with SummaryWriter(str(out / "tensorboard")) as log:
-        try:
-            run.learn(log)
-        except KeyboardInterrupt:
-            if run.learner.steps_done > run.report.steps:
-                run.validate_and_save(log)
-            raise
+    try:
+        run = _Run(load_demonstrations(data, recipe), recipe, out, commands, plain)
+        require_writable(out)
+        with SummaryWriter(str(out / "tensorboard")) as log:
+            try:
+                run.learn(log)
+            except KeyboardInterrupt:
+                if run.learner.steps_done > run.report.steps:
+                    run.validate_and_save(log)
+                raise
+    except torch.OutOfMemoryError as error:
+        raise AlohaError(
+            f"The GPU has too little free memory for batches of {recipe.batch_size}. Close other "
+            "programs that use it, or lower --batch-size or the preset's image_size."
+        ) from error
     return run.report
 
 
 class _Run:
     def __init__(
-        self, episodes: Demonstrations, recipe: Recipe, out: Path, commands: Sequence[str]
+        self,
+        episodes: Demonstrations,
+        recipe: Recipe,
+        out: Path,
+        commands: Sequence[str],
+        plain: bool,
     ) -> None:
         self.recipe, self.out, self.started = recipe, out, time.monotonic()
         self.manifest = _describe(episodes, recipe, commands)
@@ -67,45 +86,54 @@ class _Run:
         network = build_network(self.manifest)
         if recipe.pretrained and isinstance(network.vision, ResNet18):
             load_imagenet_weights(network.vision)
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.learner = Learner(network, recipe, device)
 
         shape = (episodes.cameras, self.manifest.image_size, recipe.network.chunk_size)
         self.training = Samples(episodes.training, *shape)
         self.training.cache_images()
         self.validation = Samples(episodes.validation, *shape)
+        example = self.training.batch(self.training.rows[:1])
+        self.learner = make_learner(network, recipe, example, plain=plain)
+        self.pinned, self.throughput = torch.cuda.is_available(), Throughput()
 
     def learn(self, log: SummaryWriter) -> None:
         recipe, note = self.recipe, ""
         rows = islice(shuffled(self.training.rows, recipe.batch_size, recipe.seed), recipe.steps)
         interval = max(100, recipe.steps // VALIDATIONS)
-        losses = []
+        batches = self.throughput.watch(self.training.batches(rows, pinned=self.pinned))
         with progress("Training", recipe.steps) as advance:
-            for step, batch in enumerate(self.training.batches(rows), 1):
-                losses.append(self.learner.step(batch))
-                if step % interval == 0 or step == recipe.steps:
-                    l1, kl = torch.stack(losses).mean(dim=0).tolist()
-                    losses.clear()
-                    log.add_scalar("training/l1", l1, step)
-                    log.add_scalar("training/kl", kl, step)
-                    self.validate_and_save(log)
-                    note = f"L1 {l1:.4f}, validation {self.report.last_validation_l1:.4f}"
-                advance(note)
+            while self.learner.steps_done < recipe.steps:
+                before, losses = replace(self.throughput), []
+                with self.throughput.running():
+                    for batch in islice(batches, interval):
+                        losses.append(self.learner.step(batch))
+                        advance(note)
+                    l1, kl = torch.stack(losses).mean(dim=0).tolist()  # This waits for the GPU.
+                recent = self.throughput.since(before)
+                for name, value in (
+                    ("training/l1", l1),
+                    ("training/kl", kl),
+                    ("speed/samples_per_second", recent.samples_per_second),
+                    ("speed/data_wait_share", recent.data_wait_seconds / recent.seconds),
+                ):
+                    log.add_scalar(name, value, self.learner.steps_done)
+                self.validate_and_save(log)
+                note = f"L1 {l1:.4f}, validation {self.report.last_validation_l1:.4f}"
 
     def validate_and_save(self, log: SummaryWriter) -> None:
         report, step, size = self.report, self.learner.steps_done, self.recipe.batch_size
         # The same rows each time, spread evenly over the held-out episodes.
         rows = self.validation.rows
         rows = rows[:: math.ceil(len(rows) / (VALIDATION_BATCHES * max(size, 32)))]
-        l1 = self.learner.validate(
-            self.validation.batches(np.split(rows, range(size, len(rows), size)))
-        )
+        row_sets = np.split(rows, range(size, len(rows), size))
+        l1 = self.learner.validate(self.validation.batches(row_sets, pinned=self.pinned))
         if not math.isfinite(l1):
             raise AlohaError(f"Training diverged by step {step}. Lower the preset's learning_rate.")
         log.add_scalar("validation/l1", l1, step)
 
         report.steps, report.last_validation_l1 = step, l1
         report.seconds = round(time.monotonic() - self.started, 1)
+        report.samples_per_second = round(self.throughput.samples_per_second, 1)
+        report.data_wait_seconds = round(self.throughput.data_wait_seconds, 2)
         save_weights(self.learner.network, self.out / LAST_WEIGHTS)
         if l1 < report.best_validation_l1:
             report.best_step, report.best_validation_l1 = step, l1

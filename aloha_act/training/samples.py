@@ -1,5 +1,6 @@
 """Training samples: an observation, and the chunk of actions that followed it."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,10 +13,12 @@ from torch import Tensor
 
 from aloha_act.data.episode import Episode
 from aloha_act.data.images import Size
+from aloha_act.training.frames import FrameReader
 
 CACHE_BYTES = 2 << 30  # Images that fit in this are decoded once; others on every use.
 STILL_RAD = 0.01
-BATCHES_AHEAD = 4
+BATCHES_AHEAD = 12  # at most, each in a thread of its own
+BYTES_AHEAD = 512 << 20
 
 
 class Batch(NamedTuple):
@@ -34,7 +37,8 @@ class Samples:
     def __init__(
         self, episodes: Sequence[Episode], cameras: Sequence[str], size: Size, chunk_size: int
     ) -> None:
-        self._episodes, self._cameras, self._size = episodes, cameras, size
+        self._readers = [[FrameReader(e, camera, size) for camera in cameras] for e in episodes]
+        self._image_shape = (len(cameras), *size, 3)
         self._chunk = np.arange(chunk_size)
         self._qpos = np.concatenate([episode.qpos for episode in episodes])
         self._actions = np.concatenate([episode.action for episode in episodes])
@@ -50,46 +54,52 @@ class Samples:
 
     def cache_images(self) -> None:
         """Decode every image now, if they fit in memory."""
-        shape = (len(self._qpos), len(self._cameras), *self._size, 3)
-        if np.prod(shape) > CACHE_BYTES:
+        shape = (len(self._qpos), *self._image_shape)
+        if math.prod(shape) > CACHE_BYTES:
             return
         cache = np.empty(shape, np.uint8)
 
-        def fill(start: int, episode: Episode) -> None:
-            for column, camera in enumerate(self._cameras):
-                for row, image in enumerate(episode.frames(camera, size=self._size), start):
-                    cache[row, column] = image
+        def fill(start: int, end: int) -> None:
+            self._decode(np.arange(start, end), cache[start:end])
 
         with ThreadPoolExecutor(_cores()) as pool:
-            list(pool.map(fill, self._starts, self._episodes))
+            list(pool.map(fill, self._starts[:-1], self._starts[1:]))
         self._cache = cache
 
-    def batch(self, rows: np.ndarray) -> Batch:
-        owners = np.searchsorted(self._starts, rows, side="right") - 1
-        future, last = rows[:, None] + self._chunk, self._starts[owners + 1, None] - 1
-        images = self._read_images(rows, owners) if self._cache is None else self._cache[rows]
-        arrays = (self._qpos[rows], images, self._actions[np.minimum(future, last)], future > last)
-        return Batch(*map(torch.from_numpy, arrays))
+    def batch(self, rows: np.ndarray, *, pinned: bool = False) -> Batch:
+        """A GPU can fetch a `pinned` batch while it computes."""
+        images = torch.empty(len(rows), *self._image_shape, dtype=torch.uint8, pin_memory=pinned)
+        if self._cache is None:
+            self._decode(rows, images.numpy())
+        else:  # In its default mode, `take` copies twice.
+            self._cache.take(rows, axis=0, out=images.numpy(), mode="clip")
+        future, last = rows[:, None] + self._chunk, self._starts[self._owners(rows) + 1, None] - 1
+        arrays = (self._qpos[rows], self._actions[np.minimum(future, last)], future > last)
+        qpos, actions, padding = (
+            tensor.pin_memory() if pinned else tensor for tensor in map(torch.from_numpy, arrays)
+        )
+        return Batch(qpos, images, actions, padding)
 
-    def batches(self, row_sets: Iterable[np.ndarray]) -> Iterator[Batch]:
-        """A batch for each set of rows, in order. Decoding runs ahead in other threads."""
-        if self._cache is not None:
-            yield from map(self.batch, row_sets)
-            return
+    def batches(self, row_sets: Iterable[np.ndarray], *, pinned: bool = False) -> Iterator[Batch]:
+        """A batch for each set of rows, in order. Other threads prepare them ahead of their use."""
         with ThreadPoolExecutor(min(_cores(), BATCHES_AHEAD)) as pool:
             pending: deque[Future[Batch]] = deque()
             for rows in row_sets:
-                pending.append(pool.submit(self.batch, rows))
-                if len(pending) > BATCHES_AHEAD:
+                pending.append(pool.submit(self.batch, rows, pinned=pinned))
+                fit = BYTES_AHEAD // (len(rows) * math.prod(self._image_shape))
+                if len(pending) > max(1, min(fit, BATCHES_AHEAD, 2 * _cores())):
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    def _read_images(self, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        images = np.empty((len(rows), len(self._cameras), *self._size, 3), np.uint8)
-        for i, (row, owner) in enumerate(zip(rows - self._starts[owners], owners, strict=True)):
-            for j, camera in enumerate(self._cameras):
-                (images[i, j],) = self._episodes[owner].frames(camera, [row], self._size)
-        return images
+    def _owners(self, rows: np.ndarray) -> np.ndarray:
+        """The number of the episode that each row belongs to."""
+        return np.searchsorted(self._starts, rows, side="right") - 1
+
+    def _decode(self, rows: np.ndarray, out: np.ndarray) -> None:
+        owners = self._owners(rows)
+        for images, owner, row in zip(out, owners, rows - self._starts[owners], strict=True):
+            for image, reader in zip(images, self._readers[owner], strict=True):
+                image[:] = reader.read(row)
 
 
 def shuffled(rows: np.ndarray, batch_size: int, seed: int) -> Iterator[np.ndarray]:
