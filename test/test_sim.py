@@ -3,6 +3,7 @@ import pytest
 
 from aloha_act.evaluation.collect import demonstrate
 from aloha_act.robot.task import load_task
+from aloha_act.sim.operator import ScriptedOperator
 from aloha_act.sim.renderer import Renderer
 from aloha_act.sim.stages import Score
 from aloha_act.sim.world import World
@@ -17,6 +18,14 @@ def test_the_scripted_operator_completes_the_task(robot, name):
         *_, actions = demonstrate(world, seed)
         assert world.score.ends_in_success
         assert actions.shape == (400, 14)
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_the_operator_never_flips_a_wrist(robot, name):
+    world = World(robot, load_task(name, robot))
+    for seed in range(100):
+        forearm_rolls = ScriptedOperator(world.model, world.task, seed).leaders(2.6)[[3, 10]]
+        assert np.abs(forearm_rolls).max() < 0.3
 
 
 @pytest.mark.parametrize("name", TASKS)

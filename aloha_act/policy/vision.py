@@ -65,14 +65,14 @@ class Keypoints(nn.Module):
     def __init__(self, width: int, image_size: Size, cameras: int) -> None:
         super().__init__()
         self.body = nn.Sequential(
-            ColourBalancedConv(3, 16, 5, stride=2, padding=2),
+            ColourBalancedConv(3, 16, 6, stride=4, padding=1),
             nn.ReLU(inplace=True),
-            nn.Conv2d(16, 32, 3, stride=2, padding=1),
+            nn.Conv2d(16, 32, 3, padding=1),
             nn.ReLU(inplace=True),
-            nn.Conv2d(32, self.COUNT, 3, padding=1),
+            nn.Conv2d(32, self.COUNT, 1),
         )
         self.project = nn.ModuleList(nn.Linear(2 * self.COUNT, width) for _ in range(cameras))
-        axes = (self.REACH * torch.linspace(-1, 1, math.ceil(pixels / 4)) for pixels in image_size)
+        axes = (self.REACH * torch.linspace(-1, 1, pixels // 4) for pixels in image_size)
         self.register_buffer("grid", torch.cartesian_prod(*axes), persistent=False)
         self.register_buffer("positions", torch.zeros(1, width), persistent=False)
 

@@ -27,7 +27,10 @@ class InverseKinematics:
         goal, turn, jacobian = np.empty(4), np.empty(3), np.empty((6, model.nv))
         mujoco.mju_euler2Quat(goal, [self._heading, pitch, roll], "zyx")
         joints = data.qpos[self._joints]
-        joints[:] = guess
+        # The wrist starts out bent the right way. Crossing its straight pose could flip it over,
+        # and demonstrations that flip for some objects and not for others are hard to learn.
+        waist, shoulder, elbow = guess[:3]
+        joints[:] = waist, shoulder, elbow, 0, pitch - shoulder - elbow, roll
         for _ in range(MAX_ITERATIONS):
             mujoco.mj_kinematics(model, data)
             mujoco.mj_comPos(model, data)

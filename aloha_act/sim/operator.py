@@ -11,7 +11,7 @@ from aloha_act.sim.model import ARMS
 from aloha_act.sim.world import object_positions
 
 OPEN, CLOSED = 1.0, 0.0
-DOWN = np.radians(60)
+DOWN = np.radians(75)  # At 60 the wrist is almost straight on the table, and so near a singularity.
 QUARTER_TURN = np.pi / 2
 
 

@@ -32,7 +32,11 @@ class Learner:
         self.steps_done = 0
         self._recipe, self._device = recipe, device
         self._optimiser = torch.optim.AdamW(
-            network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+            network.parameters(),
+            recipe.learning_rate,
+            betas=(0.9, recipe.adam_beta2),
+            weight_decay=recipe.weight_decay,
+            fused=True,
         )
 
     def step(self, batch: Batch) -> Tensor:

@@ -24,6 +24,7 @@ class Recipe(Settings):
     batch_size: int = Field(default=8, ge=1, le=4096)
     learning_rate: PositiveFloat = 1e-5
     schedule: Literal["constant", "one_cycle"] = "constant"
+    adam_beta2: float = Field(default=0.999, gt=0, lt=1)
     weight_decay: NonNegativeFloat = 1e-4
     max_gradient_norm: PositiveFloat | None = None
     kl_weight: NonNegativeFloat = 10.0

@@ -17,7 +17,8 @@ steps: 6000
 batch_size: 32
 learning_rate: 0.002
 schedule: one_cycle
+adam_beta2: 0.95
 max_gradient_norm: 1
 kl_weight: 10
-state_noise: 0.05
+state_noise: 0.1
 validation_share: 0.1
