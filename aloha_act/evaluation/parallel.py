@@ -5,9 +5,10 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from functools import cache
 from multiprocessing.connection import wait
 from typing import Any, TypeVar
@@ -34,7 +35,8 @@ def map_seeds(
     pending: deque[Future[T]] = deque()
     try:
         for seed in seeds:
-            pending.append(pool.submit(_run, seed))
+            with _ctrl_c_blocked():  # A new worker inherits that, so only we answer Ctrl-C.
+                pending.append(pool.submit(_run, seed))
             if len(pending) >= 2 * workers:
                 yield pending.popleft().result()
         while pending:
@@ -50,10 +52,18 @@ def map_seeds(
         pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def _ctrl_c_blocked() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _start_worker(make_job: Callable[[], Callable[[int], Any]]) -> None:
     global _make_job
     _make_job = make_job
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
     # One thread each: the workers fill the cores, and results must not depend on their number.
     os.environ.update(LP_NUM_THREADS="0", OMP_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
     threading.Thread(target=_exit_with_parent, daemon=True).start()

@@ -13,7 +13,7 @@ network:
   cvae_layers: 1
   latent_size: 32
 image_size: [120, 160]
-steps: 6000
+steps: 4000
 batch_size: 32
 learning_rate: 0.002
 schedule: one_cycle
