@@ -26,6 +26,9 @@ def train(
     decoder_layers: Annotated[int | None, Option(help="Default: the preset's.")] = None,
     cameras: Annotated[str | None, Option(help="Such as top,angle. Default: all recorded.")] = None,
     seed: Annotated[int | None, Option(help="For the split, the weights and the batches.")] = None,
+    plain: Annotated[
+        bool, Option("--plain", help="On a GPU, use neither bfloat16 nor CUDA graphs.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Train ACT on a folder of demonstrations.
@@ -48,7 +51,7 @@ def train(
     require_unused(out)
     from aloha_act.training.run import train  # Mistakes above are reported before torch loads.
 
-    result = train(data, out, recipe, [command(*sys.argv[1:])])
+    result = train(data, out, recipe, [command(*sys.argv[1:])], plain=plain)
     report(
         as_json,
         {"checkpoint": out, **vars(result)},

@@ -1,0 +1,65 @@
+"""The real `colcon build` and `ros2 launch`, wherever launch_ros is installed."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from ros_support import GIVE_UP_S, background, is_running, probe
+from sensor_msgs.msg import JointState
+
+from aloha_act import load_episode
+
+# The checkout's launch/ folder imports as `launch`, so that name proves nothing.
+pytestmark = [
+    pytest.mark.skipif(not find_spec("launch_ros"), reason="launch_ros is not installed"),
+    pytest.mark.usefixtures("ros_domain"),
+]
+
+CHECKOUT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="module")
+def ros2_launch(tmp_path_factory):
+    workspace = tmp_path_factory.mktemp("workspace")
+    leftovers = shutil.ignore_patterns(".*", "runs", "build", "install", "log", "*.egg-info")
+    shutil.copytree(CHECKOUT, workspace / "src/aloha_act", ignore=leftovers)
+    # Run by this Python, so that the nodes get this environment's packages.
+    colcon = [sys.executable, "-m", "colcon", "build"]
+    subprocess.run(colcon, cwd=workspace, check=True)
+    script = 'cd "$0" && . install/setup.sh && exec ros2 launch aloha_act "$@"'
+    return ["sh", "-c", script, workspace]
+
+
+@pytest.mark.parametrize(("graph", "mode"), [("teleop", "teleop"), ("rollout", "policy")])
+def test_it_runs_with_no_arguments_and_ctrl_c_leaves_nothing(tmp_path, ros2_launch, graph, mode):
+    with background(tmp_path / "log", *ros2_launch, f"{graph}.launch.py") as run, probe() as user:
+        states = user.listen(JointState, "follower/state")
+        user.wait_for_mode(mode)
+        user.wait(lambda: states and states[-1].position[8] > -0.7)
+        nodes = run.children()
+        os.killpg(run.process.pid, signal.SIGINT)  # as a terminal sends it
+        assert run.process.wait(GIVE_UP_S) == 0
+    assert len(nodes) == 9
+    assert not any(map(is_running, nodes))
+    assert "ERROR" not in run.output
+
+
+def test_arguments_reach_the_nodes(tmp_path, ros2_launch):
+    out = tmp_path / "my $(data) é"
+    arguments = ("task:=insertion", f"out:={out}", "episodes:=1", "seed:=3", "namespace:=rig")
+    with background(tmp_path / "log", *ros2_launch, "teleop.launch.py", *arguments) as run:
+        assert run.process.wait(GIVE_UP_S) == 0
+    info = load_episode(out / "episode_0.hdf5").info
+    assert (info.task, info.seed, info.outcome) == ("insertion", 3, "success")
+
+
+def test_a_wrong_argument_starts_nothing(tmp_path, ros2_launch):
+    with background(tmp_path / "log", *ros2_launch, "rollout.launch.py", "task:=cube") as run:
+        assert run.process.wait(GIVE_UP_S) != 0
+    assert "There is no task 'cube'" in run.output
+    assert "process started" not in run.output

@@ -1,0 +1,44 @@
+"""Files that a release stored must open, whole, in every later one. Never regenerate them."""
+
+import numpy as np
+import pytest
+from support import DATA
+
+from aloha_act import load_episode, load_policy
+from aloha_act.policy.manifest import BUNDLED, find_checkpoint
+from aloha_act.training.recipe import load_recipe
+
+STORED = DATA / "formats"
+
+
+def test_episode_format_1():
+    episode = load_episode(STORED / "episode_v1.hdf5")
+    info = episode.info
+    assert (info.task, info.outcome, info.authority, info.seed) == (
+        "stored",
+        "success",
+        "teleop",
+        3,
+    )
+    assert (info.rate_hz, info.joint_names[13], episode.cameras) == (50, "right_gripper", ("top",))
+    assert episode.stamps == pytest.approx([0, 0.02, 0.04, 0.06])
+    assert episode.action[3, :2] == pytest.approx([0.122455, -1.11334], abs=1e-6)
+    np.testing.assert_array_equal(episode.qpos[1:], episode.action[:-1])
+    assert episode.images(3)["top"][0, 0].tolist() == pytest.approx([255, 3, 0], abs=2)
+
+
+def test_checkpoint_format_1():
+    policy = load_policy(STORED / "checkpoint_v1", runtime="reference")
+    image = np.random.RandomState(0).randint(256, size=(16, 16, 3), dtype=np.uint8)
+    chunk = policy.predict(np.linspace(-0.1, 0.1, 14), {"top": image})
+    np.testing.assert_allclose(chunk, np.load(STORED / "checkpoint_v1_chunk.npy"), atol=1e-5)
+    assert load_recipe(STORED / "checkpoint_v1/manifest.json").steps == 20
+
+
+def test_the_bundled_policy_is_small_and_made_by_the_documented_recipe():
+    folder = BUNDLED / "transfer_cube"
+    assert sum(file.stat().st_size for file in folder.iterdir()) <= 3_000_000
+    assert load_recipe(folder / "manifest.json") == load_recipe("compact")
+    collect, train = find_checkpoint("transfer_cube").manifest.commands
+    assert collect.startswith("aloha-act collect --task transfer_cube --episodes 50")
+    assert train.endswith("--preset compact")
