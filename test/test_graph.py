@@ -106,6 +106,7 @@ def test_someone_elses_policy_drives_and_its_bad_chunks_do_not(tmp_path, robot):
             user.listen(String, "decisions"),
         )
         chunks = user.node.create_publisher(JointTrajectory, "action_chunks", 10)
+        user.wait(chunks.get_subscription_count)
         user.wait_for_mode("policy")
 
         def propose(names, target, stamp=None):

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
+from aloha_act.errors import AlohaError
 from aloha_act.policy.act import Act
 from aloha_act.policy.fused import fuse, half_precision
 from aloha_act.training.learner import Learner
@@ -60,7 +61,14 @@ class GraphLearner(Learner):
     def _learn_from(self, batch: Batch) -> Tensor:
         batch = self._upload(batch)
         if self._graph is None and self._unrecorded_steps >= STEPS_BEFORE_RECORDING:
-            self._graph = self._record(batch)
+            try:
+                self._graph = self._record(batch)
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError as error:  # A failed recording leaves CUDA unfit to carry on.
+                raise AlohaError(
+                    f"This GPU cannot record a training step ({error}). Train with --plain."
+                ) from error
         if self._graph is None or batch.images.shape != self._inputs.images.shape:
             return self._learn_unrecorded(batch)
         for recorded, tensor in zip(self._inputs, batch, strict=True):
