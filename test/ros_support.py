@@ -75,7 +75,11 @@ class Background:
         """Each child's process id and command line."""
         lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
         ids = [int(pid) for children in lists for pid in children.read_text().split()]
-        return {pid: Path(f"/proc/{pid}/cmdline").read_text() for pid in ids}
+        commands = {}
+        for pid in ids:
+            with suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+                commands[pid] = Path(f"/proc/{pid}/cmdline").read_text()
+        return commands
 
     def interrupt(self):
         self.process.send_signal(signal.SIGINT)

@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 import yaml
-from support import COMMAND, aloha, aloha_json, edited, recording
+from support import COMMAND, DATA, aloha, aloha_json, edited, recording
 
 from aloha_act import load_episode, load_policy
 from aloha_act.data.writer import write_episode
@@ -72,6 +72,12 @@ def test_eval_is_the_same_on_any_number_of_workers():
     )
     assert one == two
     assert (one["episodes"], one["successes"], one["stages"]["lifted"]) == (3, 3, 3)
+
+
+def test_a_checkpoint_of_the_users_own_task_asks_for_its_file():
+    assert (
+        "Give that task's file with --task" in aloha("eval", DATA / "formats/checkpoint_v1").stderr
+    )
 
 
 def test_the_interval_is_wilsons():
@@ -137,6 +143,7 @@ def test_help_loads_nothing_heavy():
         ("train . --out x --preset small", "Choose from: compact, paper"),
         ("train . --out x --steps 0", "steps: Input should be greater than 0"),
         ("import . --out x --image-size big", "HEIGHTxWIDTH"),
+        ("teleop --out bad\udcffname", "out:"),
         ("teleop --robot aloha9", "no robot 'aloha9'"),
         ("teleop --namespace a-b", "namespace"),
         ("rollout --discovery everywhere", "'localhost' or 'subnet'"),

@@ -178,6 +178,16 @@ def test_when_chunks_run_out_the_arms_hold_and_later_that_is_a_fault(rolling):
     assert rolling.guard.stopped is None  # The gate kept talking to it throughout.
 
 
+def test_an_awaited_policy_is_timed_from_its_first_chunk(bench):
+    bench.gate.start(Mode.POLICY, bench.now, await_first_chunk=True)
+    bench.run(500)
+    assert bench.offer(bench.chunk(age=3)).startswith("stale")
+    bench.run(50)
+    assert bench.gate.mode is Mode.POLICY
+    bench.run()
+    assert bench.gate.mode is Mode.FAULT
+
+
 def test_a_stop_of_the_controller_is_a_fault_until_it_is_reset(rolling):
     rolling.offer(rolling.chunk(0.5))
     held = rolling.run(2)

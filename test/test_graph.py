@@ -3,13 +3,16 @@
 import json
 import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from ros_support import GIVE_UP_S, background, is_running, probe
 from sensor_msgs.msg import CompressedImage, JointState
 from std_msgs.msg import String
-from support import COMMAND, START, TICK, aloha, aloha_json, edited
+from support import COMMAND, DATA, START, TICK, aloha, aloha_json, edited
 from trajectory_msgs.msg import JointTrajectory
 
 from aloha_act import load_episode
@@ -21,6 +24,8 @@ from aloha_act.nodes.base import OFFERED
 from aloha_act.sim.world import World
 
 pytestmark = pytest.mark.usefixtures("ros_domain")
+
+SCRIPT = Path(sys.executable).with_name("aloha-act")
 
 
 def test_the_demo_records_what_collect_would_and_transfers_the_cube(tmp_path, robot, cube_task):
@@ -108,6 +113,7 @@ def test_someone_elses_policy_drives_and_its_bad_chunks_do_not(tmp_path, robot):
         chunks = user.node.create_publisher(JointTrajectory, "action_chunks", 10)
         user.wait(chunks.get_subscription_count)
         user.wait_for_mode("policy")
+        user.wait_for_more(states, 5)
 
         def propose(names, target, stamp=None):
             user.wait_for_more(states, 2)
@@ -149,6 +155,47 @@ def test_serve_drives_a_rollout_and_its_end_is_a_fault(tmp_path):
         assert server.interrupt() == 0
         assert graph.process.wait(GIVE_UP_S) == 1
     assert "the policy gave no usable action" in graph.output
+
+
+def test_a_forgotten_serve_does_not_drive_an_ordinary_rollout(tmp_path):
+    task = edited(tmp_path, "task", "transfer_cube", duration_s=1)
+    (tmp_path / "random.py").write_text("raise SystemExit('a module of the user was imported')")
+
+    def actions():
+        rollout = ("rollout", "--task", task, "--episodes", 1, "--out", tmp_path, "--json")
+        result = subprocess.run([SCRIPT, *map(str, rollout)], cwd=tmp_path, capture_output=True)
+        return load_episode(json.loads(result.stdout)["trials"][0]["file"]).action
+
+    alone = actions()
+    other = DATA / "formats/checkpoint_v1"
+    with background(tmp_path / "log", *COMMAND, "serve", other), probe() as user:
+        user.wait(lambda: user.node.count_publishers("action_chunks"))
+        np.testing.assert_array_equal(actions(), alone)
+
+
+def test_a_hold_between_episodes_lasts_until_the_user_starts_again(tmp_path):
+    task = edited(tmp_path, "task", "transfer_cube", duration_s=0.1)
+    with background(tmp_path / "log", *COMMAND, "teleop", "--task", task) as graph, probe() as user:
+        beats = user.listen(String, "controller/state")
+        for _ in range(3):
+            user.wait_for_more(user.modes, 2)
+            user.wait_for_mode("holding")
+            assert user.call("hold").success
+            user.wait_for_more(beats, 10)
+            changes = len(user.modes)
+            user.wait_for_more(beats, 20)
+            assert (len(user.modes), user.modes[-1].data) == (changes, "holding")
+            assert user.call("start_teleop").success
+        graph.process.send_signal(signal.SIGTSTP)  # Ctrl-Z
+        assert graph.process.wait(GIVE_UP_S) == 0
+
+
+def test_nodes_do_not_outlive_a_command_that_is_killed_as_they_start(tmp_path):
+    with background(tmp_path / "log", *COMMAND, "teleop") as graph, probe() as user:
+        user.wait(lambda: len(graph.children()) == 9)
+        nodes = graph.children()
+        graph.process.kill()
+        user.wait(lambda: not any(map(is_running, nodes)))
 
 
 @pytest.mark.parametrize("victim", ["aggregator", "the command"])

@@ -63,3 +63,20 @@ def test_a_wrong_argument_starts_nothing(tmp_path, ros2_launch):
         assert run.process.wait(GIVE_UP_S) != 0
     assert "There is no task 'cube'" in run.output
     assert "process started" not in run.output
+
+
+def test_ctrl_c_as_the_nodes_start_leaves_nothing(tmp_path, ros2_launch):
+    with background(tmp_path / "log", *ros2_launch, "teleop.launch.py") as run, probe() as user:
+        user.wait(lambda: len(run.children()) == 9)
+        nodes = run.children()
+        os.killpg(run.process.pid, signal.SIGINT)
+        assert run.process.wait(GIVE_UP_S) == 0
+    assert not any(map(is_running, nodes))
+
+
+def test_a_fault_in_a_counted_run_fails_the_launch(tmp_path, ros2_launch):
+    (tmp_path / "params.yaml").write_text("policy_timeout_s: 0.01")
+    arguments = ("episodes:=1", f"params_file:={tmp_path / 'params.yaml'}")
+    with background(tmp_path / "log", *ros2_launch, "rollout.launch.py", *arguments) as run:
+        assert run.process.wait(GIVE_UP_S) == 1
+    assert "no usable action" in run.output

@@ -115,11 +115,12 @@ def test_a_checkpoint_is_never_overwritten(data, checkpoint):
     [
         ({"outcome": "failure"}, "needs at least 2"),
         ({"rate_hz": 30}, r"rate_hz 30\.0"),
+        ({"task": "insertion"}, "mixes the tasks transfer_cube .* and insertion"),
         ({"cameras": ("angle",)}, "no camera 'angle'"),
     ],
 )
 def test_unusable_data_is_refused_before_anything_is_written(tmp_path, second, message):
-    write_episode(tmp_path, recording())
+    write_episode(tmp_path, recording(task="transfer_cube"))
     write_episode(tmp_path, recording(**second))
     with pytest.raises(AlohaError, match=message):
         train(tmp_path, tmp_path / "out", tiny())

@@ -113,9 +113,12 @@ def _roll_out(checkpoint: str | None, out: Path) -> tuple[bool, Path]:
 def _one_episode(graph: str, **asked: Any) -> dict[str, Any]:
     from aloha_act.nodes.starter import run_graph
 
-    if not (trials := run_graph(make_plan(graph, episodes=1, **asked))):
+    run = run_graph(make_plan(graph, episodes=1, **asked))
+    if run.failure:
+        raise run.failure
+    if run.interrupted or not run.trials:
         raise Exit(INTERRUPTED)
-    return trials[0]
+    return run.trials[0]
 
 
 def _say(text: str) -> None:

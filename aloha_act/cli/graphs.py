@@ -114,12 +114,16 @@ def make_plan(graph: str, *, as_json: bool = False, **asked: Any) -> "Plan":
 def _run(plan: "Plan", as_json: bool) -> None:
     from aloha_act.nodes.starter import run_graph
 
-    trials = run_graph(plan)
+    run = run_graph(plan)
+    trials = run.trials
     successes = sum(trial["success"] for trial in trials)
     lines = [f"{plan.task.name}: {successes} of {len(trials)} episodes succeeded."]
     if plan.graph == "teleop" and plan.out and successes:
         lines.append(f"Next: {command('train', plan.out, '--out', f'{plan.out}-policy')}")
     values = {"task": plan.task.name, "episodes": len(trials), "successes": successes}
-    report(as_json, {**values, "trials": trials}, *lines)
+    if trials or not run.failure:
+        report(as_json, {**values, "trials": trials}, *lines)
+    if run.failure:
+        raise run.failure
     if plan.episodes and len(trials) < plan.episodes:
         raise Exit(INTERRUPTED)

@@ -34,4 +34,4 @@ def report(as_json: bool, values: dict[str, Any], *lines: str) -> None:
 
 def command(*words: object) -> str:
     """An `aloha-act` command line that can be pasted into a shell."""
-    return shlex.join(["aloha-act", *map(str, words)])
+    return shlex.join(["aloha-act", *map(str, words)]).encode(errors="replace").decode()

@@ -31,8 +31,11 @@ class Gate:
 
     # Requests
 
-    def start(self, mode: Mode, now: float) -> None:
-        """Give authority to the leaders or the policy. Raises RefusedError."""
+    def start(self, mode: Mode, now: float, *, await_first_chunk: bool = False) -> None:
+        """Give authority to the leaders or the policy. Raises RefusedError.
+
+        With `await_first_chunk`, the policy's timeout runs only once a chunk has been offered.
+        """
         if self.fault:
             raise RefusedError(f"there is a fault ({self.fault}); call `reset` first")
         if mode is self.mode:
@@ -42,7 +45,7 @@ class Gate:
         if mode is Mode.TELEOP:
             self._require_leaders_near()
         self._enter(mode)
-        self._started = self._proposed_at = now
+        self._started, self._proposed_at = now, np.inf if await_first_chunk else now
 
     def hold(self) -> None:
         if self.mode.moves:
@@ -82,6 +85,7 @@ class Gate:
         """Admit a chunk, or return why not."""
         if self.mode is not Mode.POLICY:
             return f"no authority: the mode is {self.mode.value}"
+        self._proposed_at = min(self._proposed_at, now)
         reason = malformed(chunk, len(self._leaders)) or untimely(
             chunk,
             now,

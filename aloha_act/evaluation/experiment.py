@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from aloha_act.control.settings import ControlSettings, load_settings
 from aloha_act.errors import AlohaError
 from aloha_act.policy.binding import Binding, bind, parse_camera_map
 from aloha_act.policy.manifest import BUNDLED, Checkpoint, find_checkpoint
 from aloha_act.robot.description import Robot
-from aloha_act.robot.task import DEFAULT_TASK, Task, load_task
+from aloha_act.robot.task import DEFAULT_TASK, SceneName, Task, load_task
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,13 @@ def load_experiment(
     """The task defaults to the checkpoint's own, and the checkpoint to the task's bundled one."""
     if checkpoint_name:
         checkpoint = find_checkpoint(checkpoint_name)
-        task = load_task(task_name or checkpoint.manifest.task or DEFAULT_TASK, robot)
+        trained_on = checkpoint.manifest.task or DEFAULT_TASK
+        if not task_name and trained_on not in get_args(SceneName):
+            raise AlohaError(
+                f"{checkpoint_name} was trained on {trained_on!r}, which is not a built-in task. "
+                "Give that task's file with --task."
+            )
+        task = load_task(task_name or trained_on, robot)
     else:
         task = load_task(task_name or DEFAULT_TASK, robot)
         if not (BUNDLED / task.scene).is_dir():

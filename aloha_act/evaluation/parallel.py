@@ -38,9 +38,9 @@ def map_seeds(
             with _ctrl_c_blocked():  # A new worker inherits that, so only we answer Ctrl-C.
                 pending.append(pool.submit(_run, seed))
             if len(pending) >= 2 * workers:
-                yield pending.popleft().result()
+                yield _first_result(pending)
         while pending:
-            yield pending.popleft().result()
+            yield _first_result(pending)
     except BrokenProcessPool as error:
         raise AlohaError(
             "A worker process died, perhaps for lack of memory. Try fewer with --workers."
@@ -50,6 +50,11 @@ def map_seeds(
             for process in pool._processes.values():  # `terminate_workers` needs Python 3.14.
                 process.terminate()
         pool.shutdown(cancel_futures=True)
+
+
+def _first_result(pending: deque[Future[T]]) -> T:
+    pending[0].result()  # While we wait it stays pending, so that Ctrl-C ends its worker too.
+    return pending.popleft().result()
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """The aggregator: passes the leaders or the policy's chunks through the gate to the controller."""
 
+import json
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -8,10 +10,10 @@ from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
 from aloha_act.control.gate import Gate
-from aloha_act.control.modes import Mode
+from aloha_act.control.modes import Mode, RefusedError
 from aloha_act.nodes import messages
 from aloha_act.nodes.base import LATCHED, NEWEST, GraphNode
-from aloha_act.nodes.lockstep import SENSE
+from aloha_act.nodes.lockstep import BEGIN, END, SENSE
 from aloha_act.nodes.plan import Plan
 from aloha_act.nodes.stopping import StopRequest
 
@@ -22,6 +24,7 @@ class AggregatorNode(GraphNode):
         self._gate = Gate(plan.robot, plan.settings)
         self._joints = plan.robot.joint_names
         self._refused: list[str] = []  # since the last decision
+        self._paused = False  # by a user's `hold` or by a fault, until a user starts again
 
         self._publish_targets = self.publisher(JointState, messages.TARGETS)
         self._publish_decision = self.publisher(String, "decisions")
@@ -33,21 +36,43 @@ class AggregatorNode(GraphNode):
         self.subscribe(JointState, messages.FOLLOWERS, self._on_followers)
         self.subscribe(JointState, messages.LEADERS, self._on_leaders)
         if plan.runs_policy:
-            self.subscribe(JointTrajectory, messages.CHUNKS, self._on_chunk)
+            self.subscribe(JointTrajectory, messages.CHUNKS, self._on_chunk, is_ours=self._is_ours)
         else:
             self.create_subscription(JointTrajectory, messages.CHUNKS, self._on_chunk, NEWEST)
 
         self.serve("start_teleop", partial(self._start, Mode.TELEOP))
         self.serve("start_policy", partial(self._start, Mode.POLICY))
         self.serve("hold", self._hold)
+        self.serve(BEGIN, self._begin_episode)
+        self.serve(END, self._end_episode)
 
     def _start(self, mode: Mode) -> str:
-        self._gate.start(mode, self.time)
+        # Someone else's policy may still be loading.
+        self._gate.start(mode, self.time, await_first_chunk=self.plan.external_policy)
+        self._paused = False
         return self._announce_mode()
 
     def _hold(self) -> str:
+        self._paused = True
+        return self._end_episode()
+
+    def _begin_episode(self) -> str:
+        mode = Mode.TELEOP if self.plan.graph == "teleop" else Mode.POLICY
+        if self._paused:
+            raise RefusedError(f"the arms were stopped; call `start_{mode.value}` to go on")
+        return self._start(mode)
+
+    def _end_episode(self) -> str:
         self._gate.hold()
         return self._announce_mode()
+
+    def _is_ours(self, chunk: JointTrajectory) -> bool:
+        """A graph with its own policy takes no other's chunks, such as a forgotten `serve`'s."""
+        with suppress(ValueError, TypeError, KeyError):
+            if json.loads(chunk.header.frame_id)["graph"] == self.plan.starter_pid:
+                return True
+        self._refuse("chunk, from another policy: to use that one, run with --external-policy")
+        return False
 
     def _on_heartbeat(self, message: String) -> None:
         self._gate.on_heartbeat(messages.read_heartbeat(message), self.time)
@@ -101,5 +126,6 @@ class AggregatorNode(GraphNode):
             self.mode = self._gate.mode
             self._publish_mode(String(data=self.mode.value))
             if self._gate.fault:
+                self._paused = True
                 self.log.error(f"Fault: {self._gate.fault}. The arms hold until `reset` is called.")
         return self.mode.value

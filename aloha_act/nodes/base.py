@@ -68,17 +68,26 @@ class GraphNode(Node):
         return publish
 
     def subscribe(
-        self, kind: type, topic: str, callback: Callable[[Any], None], qos: QoSProfile = NEWEST
+        self,
+        kind: type,
+        topic: str,
+        callback: Callable[[Any], None],
+        qos: QoSProfile = NEWEST,
+        is_ours: Callable[[Any], bool] = lambda _: True,
     ) -> None:
-        """Read a topic that the graph itself publishes. `qos` applies on the wall clock."""
+        """Read a topic that the graph itself publishes.
+
+        `qos` applies on the wall clock. In lock-step, only messages that `is_ours` are taken.
+        """
         if not self.in_lockstep:
             self.create_subscription(kind, topic, callback, qos)
             return
 
         def handle(message: Any) -> None:
-            callback(message)
-            self.ledger.handled[topic] += 1
-            self.report()
+            if is_ours(message):
+                callback(message)
+                self.ledger.handled[topic] += 1
+                self.report()
 
         self.ledger.handled[topic] = 0
         self.create_subscription(kind, topic, handle, LOSSLESS)

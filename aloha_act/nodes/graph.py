@@ -13,6 +13,11 @@ from aloha_act.files import require_writable
 from aloha_act.nodes.plan import Plan
 
 MAX_DOMAIN_ID = 232
+# With `python -m`, a user's random.py in the working directory would replace the real one.
+RUN_NODE = (
+    "import sys; sys.path = [folder for folder in sys.path if folder]; "
+    "from aloha_act.nodes.main import main; main()"
+)
 
 
 def processes(plan: Plan) -> dict[str, list[str]]:
@@ -21,9 +26,7 @@ def processes(plan: Plan) -> dict[str, list[str]]:
     if plan.seed is None:
         seed = next_demonstration_seed(plan.out) if plan.graph == "teleop" else FIRST_TRIAL_SEED
         plan = plan.model_copy(update={"seed": seed})
-    return {
-        name: [sys.executable, "-m", "aloha_act.nodes", name, plan.to_json()] for name in plan.nodes
-    }
+    return {name: [sys.executable, "-c", RUN_NODE, name, plan.to_json()] for name in plan.nodes}
 
 
 def check(plan: Plan) -> None:

@@ -5,6 +5,7 @@ imports only ROS and the standard library, and asks the installed command for th
 """
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -14,7 +15,11 @@ from pathlib import Path
 from ament_index_python import PackageNotFoundError, get_package_prefix
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, Shutdown
+from launch.events.process import ProcessExited
 from launch.substitutions import TextSubstitution
+
+# Until a node has its handler, Ctrl-C would end it with a traceback.
+HOLD_BACK_CTRL_C = ("env", "--block-signal=INT")
 
 # An empty value leaves the default to the plan, where each is defined once.
 ARGUMENTS = {
@@ -47,25 +52,32 @@ def describe(graph: str) -> LaunchDescription:
 
 def _start(context: LaunchContext, graph: str, names: list[str]) -> list[ExecuteProcess]:
     given = {name: value for name in names if (value := context.launch_configurations[name])}
-    request = json.dumps({"graph": graph, **given})
-    answer = subprocess.run([*_command(), "graph", request], capture_output=True, text=True)
+    request = json.dumps({"graph": graph, "starter_pid": os.getpid(), **given})
+    answer = subprocess.run([_command(), "graph", request], capture_output=True, text=True)
     if answer.returncode:
         raise RuntimeError(answer.stderr.strip().removeprefix("error: "))
     return [
         ExecuteProcess(
-            cmd=[TextSubstitution(text=word) for word in command],
+            cmd=[TextSubstitution(text=word) for word in (*HOLD_BACK_CTRL_C, *command)],
             name=name,
             output="screen",
-            on_exit=Shutdown(reason=f"{name} ended"),
+            on_exit=partial(_end_the_graph, name),
         )
         for name, command in json.loads(answer.stdout).items()
     ]
 
 
-def _command() -> list[str]:
+def _end_the_graph(name: str, event: ProcessExited, context: LaunchContext) -> list[Shutdown]:
+    if context.is_shutdown:
+        return []
+    if event.returncode:  # Only an exception makes `ros2 launch` itself fail.
+        raise RuntimeError(f"the {name} node ended with status {event.returncode}")
+    return [Shutdown(reason=f"{name} ended")]
+
+
+def _command() -> str:
+    scripts = [Path(sys.executable).with_name("aloha-act")]
     with suppress(PackageNotFoundError, OSError):
-        # colcon gives this script the Python that ran the build.
-        script = Path(get_package_prefix("aloha_act"), "lib/aloha_act/aloha-act")
-        if script.exists():
-            return [str(script)]
-    return [sys.executable, "-m", "aloha_act"]
+        # colcon gives this one the Python that ran the build.
+        scripts.insert(0, Path(get_package_prefix("aloha_act"), "lib/aloha_act/aloha-act"))
+    return next((str(script) for script in scripts if script.exists()), "aloha-act")

@@ -28,6 +28,7 @@ class Plan(Settings):
     log_level: Literal["debug", "info", "warn", "error", "fatal"] = "info"
     discovery: Literal["localhost", "subnet"] = "localhost"
     report: Path | None = None  # where the simulator lists its episodes for the command
+    starter_pid: int | None = None  # The nodes end with this process. It also names the graph.
 
     @field_validator("namespace", mode="before")
     @classmethod
@@ -37,6 +38,7 @@ class Plan(Settings):
     @field_validator("out", "params_file")
     @classmethod
     def _expand_home(cls, path: Path | None) -> Path | None:
+        str(path).encode()  # A plan travels as JSON, so refuse a name that is not valid text.
         return path and path.expanduser()  # No shell expands the ~ in `out:=~/data`.
 
     @property

@@ -76,8 +76,13 @@ class PolicyNode(GraphNode):
         manifest = self._policy.manifest
         qpos = messages.read_joints(state, manifest.joint_names)
         actions = self._policy.predict(qpos, {c: self._image(c, stamp) for c in manifest.cameras})
-        weights = str(self.plan.experiment.checkpoint.weights)
-        provenance = json.dumps({"checkpoint": weights, "sequence": next(self._sequence)})
+        provenance = json.dumps(
+            {
+                "graph": self.plan.starter_pid,
+                "checkpoint": str(self.plan.experiment.checkpoint.weights),
+                "sequence": next(self._sequence),
+            }
+        )
         chunk = Chunk.at_rate(stamp, actions, manifest.rate_hz)
         return messages.chunk_message(chunk, manifest.joint_names, provenance)
 

@@ -8,19 +8,19 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory
 
 from aloha_act.control.modes import Mode
 from aloha_act.errors import AlohaError
 from aloha_act.nodes import messages
-from aloha_act.nodes.base import LOSSLESS, GraphNode
-from aloha_act.nodes.lockstep import COMMAND, LEDGERS, TURNS, Ledger, Moment, still_busy
+from aloha_act.nodes.base import LOSSLESS, NEWEST, GraphNode
+from aloha_act.nodes.lockstep import BEGIN, COMMAND, END, LEDGERS, TURNS, Ledger, Moment, still_busy
 from aloha_act.nodes.plan import Plan
 from aloha_act.nodes.recorder import NOT_RECORDING
 from aloha_act.nodes.stopping import StopRequest
 from aloha_act.sim.world import World
 
 PATIENCE_S = 20.0  # before saying which nodes time is waiting for
-DISCOVERY_S = 1.0  # for an external policy to find our topics, once we have found it
 
 
 class SimulatorNode(GraphNode):
@@ -36,8 +36,12 @@ class SimulatorNode(GraphNode):
         self.create_subscription(String, LEDGERS, self._on_ledger, LOSSLESS)
         self.subscribe(JointState, COMMAND, self._on_command)
         self.follow_mode()
-        self._start = "start_teleop" if plan.graph == "teleop" else "start_policy"
-        services = (self._start, "hold", "recorder/start", "recorder/stop", "recorder/fail")
+        self._policy_heard = False
+        if plan.external_policy:
+            self.create_subscription(
+                JointTrajectory, messages.CHUNKS, self._on_chunk, NEWEST, raw=True
+            )
+        services = (BEGIN, END, "recorder/start", "recorder/stop", "recorder/fail")
         self._triggers = {service: self.create_client(Trigger, service) for service in services}
 
     def report(self) -> None:
@@ -50,11 +54,13 @@ class SimulatorNode(GraphNode):
             self.log.info("Not recording. To record, give a folder with --out DIR or out:=DIR.")
         for seed in islice(count(self.plan.seed or 0), self.plan.episodes):
             self._set_the_scene(seed)
+            self._call(BEGIN)
+            if self.plan.external_policy:
+                self._await_policy()
             if self.plan.out:
                 self._call("recorder/start")
-            self._call(self._start)
             self._play()
-            self._call("hold")
+            self._call(END)
             self._tick()  # tells the recorder the last action
             self._conclude()
 
@@ -63,14 +69,12 @@ class SimulatorNode(GraphNode):
         self._world.reset(seed)
         self._tick()
         self._targets = self._world.positions
-        chunks = self.resolve_topic_name(messages.CHUNKS)
-        if self.plan.external_policy:
-            if not self.count_publishers(chunks):
-                self.log.info(f"Waiting for a policy to publish on {chunks}.")
-            while not self.count_publishers(chunks):
-                self._tick()
-            for _ in range(round(DISCOVERY_S * self.plan.robot.rate_hz)):
-                self._tick()
+
+    def _await_policy(self) -> None:
+        self.log.info(f"Waiting for a chunk on {self.resolve_topic_name(messages.CHUNKS)}.")
+        self._policy_heard = False
+        while not self._policy_heard and self.mode is not Mode.FAULT:
+            self._tick()
 
     def _play(self) -> None:
         """Only ticks with a source in authority count, so `hold` pauses an episode."""
@@ -136,6 +140,9 @@ class SimulatorNode(GraphNode):
     def _on_ledger(self, message: String) -> None:
         ledger = Ledger(**json.loads(message.data))
         self._all_ledgers[ledger.node] = ledger
+
+    def _on_chunk(self, _: bytes) -> None:
+        self._policy_heard = True
 
     def _on_command(self, message: JointState) -> None:
         self._targets = messages.read_joints(message, self.plan.robot.joint_names)

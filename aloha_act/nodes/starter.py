@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,24 +15,29 @@ from typing import Any
 from aloha_act.errors import AlohaError
 from aloha_act.nodes.graph import processes
 from aloha_act.nodes.plan import Plan
-from aloha_act.nodes.stopping import StopRequest
+from aloha_act.nodes.stopping import SIGNALS, StopRequest
 
 POLL_S = 0.05
 GRACE_S = 30.0  # for the recorder to save an interrupted episode
 
 
-def run_graph(plan: Plan) -> list[dict[str, Any]]:
-    """Run until the episodes are done, a node ends, or Ctrl-C. No process outlives this.
+@dataclass(frozen=True)
+class Run:
+    trials: list[dict[str, Any]]  # the finished episodes: each one's seed, stage, success and file
+    interrupted: bool
+    failure: AlohaError | None
 
-    Returns the finished episodes, each with its seed, stage, success and file.
-    """
+
+def run_graph(plan: Plan) -> Run:
+    """Run until the episodes are done, a node ends, or Ctrl-C. No process outlives this."""
     environment = {"RCUTILS_CONSOLE_OUTPUT_FORMAT": "[{name}] {message}", **os.environ}
     with TemporaryDirectory() as scratch:
         report = Path(scratch, "report.jsonl")
         report.touch()
-        commands = processes(plan.model_copy(update={"report": report}))
+        commands = processes(plan.model_copy(update={"report": report, "starter_pid": os.getpid()}))
         nodes: dict[str, subprocess.Popen[bytes]] = {}
-        with StopRequest() as stop, ExitStack() as cleanup:
+        # Ctrl-Z stops the graph too: it must not go on driving behind a free prompt.
+        with StopRequest((*SIGNALS, signal.SIGTSTP)) as stop, ExitStack() as cleanup:
             cleanup.callback(_stop, nodes)
             for name, command in commands.items():
                 # In a session of its own, a node gets Ctrl-C from us alone, and only once.
@@ -44,14 +50,16 @@ def run_graph(plan: Plan) -> list[dict[str, Any]]:
                 )
             while not stop.requested and all(node.poll() is None for node in nodes.values()):
                 time.sleep(POLL_S)
-        episodes = [json.loads(line) for line in report.read_bytes().splitlines()]
-    for name, node in nodes.items():
-        if node.returncode not in (0, -signal.SIGTERM):
-            raise AlohaError(
-                f"The graph stopped because the {name} node ended with status {node.returncode}. "
-                "If it gave a reason, that is above."
-            )
-    return episodes
+        trials = [json.loads(line) for line in report.read_bytes().splitlines()]
+    failures = (
+        AlohaError(
+            f"The graph stopped because the {name} node ended with status {node.returncode}. "
+            "If it gave a reason, that is above."
+        )
+        for name, node in nodes.items()
+        if node.returncode not in (0, -signal.SIGTERM)
+    )
+    return Run(trials, stop.requested, next(failures, None))
 
 
 def _stop(nodes: dict[str, "subprocess.Popen[bytes]"]) -> None:

@@ -8,10 +8,10 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class StopRequest:
-    """Catches the signals while in a `with` block. With `follow_parent`, its death counts too."""
+    """Catches `signals` after `catch`, or within `with`. The end of `parent` counts too."""
 
-    def __init__(self, *, follow_parent: bool = False) -> None:
-        self._parent = os.getppid() if follow_parent else None
+    def __init__(self, signals: tuple[int, ...] = SIGNALS, parent: int | None = None) -> None:
+        self._signals, self._parent = signals, parent
         self._signalled = False
         self._handlers: dict[int, Any] = {}
 
@@ -19,12 +19,15 @@ class StopRequest:
     def requested(self) -> bool:
         return self._signalled or self._parent not in (None, os.getppid())
 
-    def __enter__(self) -> "StopRequest":
-        for number in SIGNALS:
+    def catch(self) -> "StopRequest":
+        for number in self._signals:
             # `nohup` asks us to outlive the terminal.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 self._handlers[number] = signal.signal(number, self._on_signal)
         return self
+
+    def __enter__(self) -> "StopRequest":
+        return self.catch()
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._handlers.items():

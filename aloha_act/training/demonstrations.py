@@ -68,6 +68,10 @@ def _require_alike(episodes: Sequence[Episode], cameras: Sequence[str]) -> None:
     first = episodes[0]
     if not cameras:
         raise AlohaError(f"{first.path} has no cameras, and ACT needs one. Record with a camera.")
+    tasks = {episode.info.task: episode.path for episode in episodes if episode.info.task}
+    if len(tasks) > 1:
+        found = " and ".join(f"{task} (as in {path.name})" for task, path in tasks.items())
+        raise AlohaError(f"{first.path.parent} mixes the tasks {found}. Give each its own folder.")
     for episode in episodes:
         for camera in cameras:
             if camera not in episode.cameras:

@@ -1,6 +1,7 @@
 """A training run: from a folder of episodes to a checkpoint folder."""
 
 import math
+import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -58,8 +59,10 @@ def train(
             try:
                 run.learn(log)
             except KeyboardInterrupt:
-                if run.learner.steps_done > run.report.steps:
+                handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # People press it twice.
+                if run.learner.steps_done:
                     run.validate_and_save(log)
+                signal.signal(signal.SIGINT, handler)
                 raise
     except torch.OutOfMemoryError as error:
         raise AlohaError(
@@ -136,22 +139,21 @@ class _Run:
         report.data_wait_seconds = round(self.throughput.data_wait_seconds, 2)
         save_weights(self.learner.network, self.out / LAST_WEIGHTS)
         if l1 < report.best_validation_l1:
-            report.best_step, report.best_validation_l1 = step, l1
             save_weights(self.learner.network, self.out / WEIGHTS)
+            report.best_step, report.best_validation_l1 = step, l1
         origin = {**self.manifest.origin, "result": vars(report)}
         self.manifest.model_copy(update={"origin": origin}).write(self.out)
 
 
 def _describe(episodes: Demonstrations, recipe: Recipe, commands: Sequence[str]) -> Manifest:
     first = episodes.training[0]
-    tasks = {episode.info.task for episode in episodes.training}
     return Manifest(
         network=recipe.network,
         cameras=episodes.cameras,
         image_size=recipe.image_size or first.images(0)[episodes.cameras[0]].shape[:2],
         joint_names=first.info.joint_names,
         rate_hz=first.info.rate_hz,
-        task=tasks.pop() if len(tasks) == 1 else None,
+        task=next((episode.info.task for episode in episodes.training if episode.info.task), None),
         statistics=episodes.statistics(),
         commands=tuple(commands),
         origin={

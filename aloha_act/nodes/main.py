@@ -1,0 +1,26 @@
+"""One node's process. Its arguments are NAME PLAN_AS_JSON [--ros-args ...]."""
+
+import json
+import signal
+import sys
+
+from aloha_act.errors import AlohaError
+from aloha_act.nodes.stopping import StopRequest
+
+
+def main() -> None:
+    name, plan, *ros_arguments = sys.argv[1:]
+    stop = StopRequest(parent=json.loads(plan).get("starter_pid")).catch()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])  # `launching` blocks it until now.
+    # The slow imports come after that, so that an early Ctrl-C leaves no traceback.
+    from aloha_act.nodes.plan import Plan
+    from aloha_act.nodes.process import run_node
+
+    try:
+        run_node(name, Plan.model_validate_json(plan), stop, ros_arguments)
+    except (AlohaError, OSError) as error:
+        sys.exit(f"error: {error}")
+    finally:
+        # Python removes its own handlers as it exits, and `ros2 launch` may yet repeat a signal.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
