@@ -27,7 +27,7 @@ from aloha_act.training.samples import Samples, shuffled
 from aloha_act.training.throughput import Throughput
 
 VALIDATIONS = 20  # in a run; each one also saves the checkpoint
-VALIDATION_BATCHES = 16
+VALIDATION_ROWS = 512
 
 
 @dataclass
@@ -125,8 +125,9 @@ class _Run:
     def validate_and_save(self, log: SummaryWriter) -> None:
         report, step, size = self.report, self.learner.steps_done, self.recipe.batch_size
         # The same rows each time, spread evenly over the held-out episodes.
-        rows = self.validation.rows
-        rows = rows[:: math.ceil(len(rows) / (VALIDATION_BATCHES * max(size, 32)))]
+        # A short trial run takes fewer, so that it does not validate for longer than it trains.
+        rows, wanted = self.validation.rows, min(VALIDATION_ROWS, self.recipe.steps * size)
+        rows = rows[:: math.ceil(len(rows) / wanted)]
         row_sets = np.split(rows, range(size, len(rows), size))
         l1 = self.learner.validate(self.validation.batches(row_sets, pinned=self.pinned))
         if not math.isfinite(l1):
