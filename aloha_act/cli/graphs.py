@@ -119,7 +119,7 @@ def _run(plan: "Plan", as_json: bool) -> None:
     successes = sum(trial["success"] for trial in trials)
     lines = [f"{plan.task.name}: {successes} of {len(trials)} episodes succeeded."]
     if plan.graph == "teleop" and plan.out and successes:
-        lines.append(f"Next: {command('train', plan.out, '--out', f'{plan.out}-policy')}")
+        lines.append(options.suggest_training(plan.out))
     values = {"task": plan.task.name, "episodes": len(trials), "successes": successes}
     if trials or not run.failure:
         report(as_json, {**values, "trials": trials}, *lines)

@@ -35,3 +35,7 @@ def report(as_json: bool, values: dict[str, Any], *lines: str) -> None:
 def command(*words: object) -> str:
     """An `aloha-act` command line that can be pasted into a shell."""
     return shlex.join(["aloha-act", *map(str, words)]).encode(errors="replace").decode()
+
+
+def suggest_training(data: Path) -> str:
+    return f"Next: {command('train', data, '--out', f'{data}-policy')}"

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from aloha_act.cli import options
-from aloha_act.cli.options import command, report
+from aloha_act.cli.options import report
 
 Episodes = Annotated[int, Option(min=1, max=100_000, help="How many.")]
 
@@ -38,7 +38,7 @@ def collect(
         {"episodes": saved, "failures": failed, "files": result.saved, "out": out}
         | {"failed_seeds": result.failed_seeds},
         f"Saved {saved} demonstrations in {out}, and left out {failed} that failed.",
-        f"Next: {command('train', out, '--out', f'{out}-policy')}",
+        options.suggest_training(out),
     )
 
 

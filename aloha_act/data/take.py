@@ -15,7 +15,6 @@ class Take:
 
     def __init__(self, cameras: Sequence[str]) -> None:
         self._frames: dict[str, list[bytes]] = {camera: [] for camera in cameras}
-        self._sources: dict[str, bytes] = {}  # the JPEG behind each camera's last stored frame
         self._states: list[tuple[float, np.ndarray, np.ndarray]] = []
         self._sent: list[tuple[float, np.ndarray]] = []
 
@@ -24,14 +23,11 @@ class Take:
     ) -> None:
         """`jpegs` are in true colour. If one is unreadable, raises ValueError and adds nothing."""
         row = {
-            camera: frames[-1]
-            if jpegs[camera] is self._sources.get(camera)
-            else images.encode(images.decode(jpegs[camera]), swapped=True)
-            for camera, frames in self._frames.items()
+            camera: images.encode(images.decode(jpegs[camera]), swapped=True)
+            for camera in self._frames
         }
         for camera, frame in row.items():
             self._frames[camera].append(frame)
-        self._sources = dict(jpegs)
         self._states.append((stamp, qpos, qvel))
 
     def add_sent(self, stamp: float, action: np.ndarray) -> None:

@@ -13,15 +13,12 @@ from functools import cache
 from multiprocessing.connection import wait
 from typing import Any, TypeVar
 
+from aloha_act.cores import available_cores
 from aloha_act.errors import AlohaError
 
 T = TypeVar("T")
 
 _make_job: Callable[[], Callable[[int], Any]]
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def map_seeds(

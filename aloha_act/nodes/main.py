@@ -1,4 +1,4 @@
-"""One node's process. Its arguments are NAME PLAN_AS_JSON [--ros-args ...]."""
+"""One node's process. Its arguments are NAME PLAN_AS_JSON."""
 
 import json
 import signal
@@ -9,7 +9,7 @@ from aloha_act.nodes.stopping import StopRequest
 
 
 def main() -> None:
-    name, plan, *ros_arguments = sys.argv[1:]
+    name, plan = sys.argv[1:]
     stop = StopRequest(parent=json.loads(plan).get("starter_pid")).catch()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])  # `launching` blocks it until now.
     # The slow imports come after that, so that an early Ctrl-C leaves no traceback.
@@ -17,7 +17,7 @@ def main() -> None:
     from aloha_act.nodes.process import run_node
 
     try:
-        run_node(name, Plan.model_validate_json(plan), stop, ros_arguments)
+        run_node(name, Plan.model_validate_json(plan), stop)
     except (AlohaError, OSError) as error:
         sys.exit(f"error: {error}")
     finally:

@@ -2,7 +2,6 @@
 
 import gc
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
@@ -14,11 +13,11 @@ from aloha_act.nodes.plan import Plan
 from aloha_act.nodes.stopping import StopRequest
 
 
-def run_node(name: str, plan: Plan, stop: StopRequest, ros_arguments: Sequence[str] = ()) -> None:
+def run_node(name: str, plan: Plan, stop: StopRequest) -> None:
     _limit_discovery(plan.discovery)
     kind = name.partition("_")[0]
     node_class = getattr(import_module(f"aloha_act.nodes.{kind}"), f"{kind.title()}Node")
-    arguments = ["--ros-args", "--log-level", plan.log_level, *ros_arguments]
+    arguments = ["--ros-args", "--log-level", plan.log_level]
     # rclpy's own handlers would end the context before a node can finish its work.
     rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     try:

@@ -1,7 +1,6 @@
 """Training samples: an observation, and the chunk of actions that followed it."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from aloha_act.cores import available_cores
 from aloha_act.data.episode import Episode
 from aloha_act.data.images import Size
 from aloha_act.training.frames import FrameReader
@@ -62,7 +62,7 @@ class Samples:
         def fill(start: int, end: int) -> None:
             self._decode(np.arange(start, end), cache[start:end])
 
-        with ThreadPoolExecutor(_cores()) as pool:
+        with ThreadPoolExecutor(available_cores()) as pool:
             list(pool.map(fill, self._starts[:-1], self._starts[1:]))
         self._cache = cache
 
@@ -82,12 +82,12 @@ class Samples:
 
     def batches(self, row_sets: Iterable[np.ndarray], *, pinned: bool = False) -> Iterator[Batch]:
         """A batch for each set of rows, in order. Other threads prepare them ahead of their use."""
-        with ThreadPoolExecutor(min(_cores(), BATCHES_AHEAD)) as pool:
+        with ThreadPoolExecutor(min(available_cores(), BATCHES_AHEAD)) as pool:
             pending: deque[Future[Batch]] = deque()
             for rows in row_sets:
                 pending.append(pool.submit(self.batch, rows, pinned=pinned))
                 fit = BYTES_AHEAD // (len(rows) * math.prod(self._image_shape))
-                if len(pending) > max(1, min(fit, BATCHES_AHEAD, 2 * _cores())):
+                if len(pending) > max(1, min(fit, BATCHES_AHEAD, 2 * available_cores())):
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
@@ -114,7 +114,3 @@ def shuffled(rows: np.ndarray, batch_size: int, seed: int) -> Iterator[np.ndarra
 
 def _first_move(episode: Episode) -> int:
     return int((np.abs(episode.action - episode.action[0]).max(axis=1) > STILL_RAD).argmax())
-
-
-def _cores() -> int:
-    return os.cpu_count() or 1
